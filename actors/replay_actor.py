@@ -5,8 +5,8 @@ import ray
 
 from actors.monitoring import start_title_updates
 from learner.config import ReplayConfig
-from learner.processes.records import SynthesisShard
-from learner.processes.replay_buffer import ReplayBuffer, ReplayUpdate
+from learner.simulation.records import SynthesisShard
+from learner.simulation.replay_buffer import ReplayBuffer, ReplayUpdate
 
 
 class ReplayActor:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from actors import ray_internals
-from learner.cores import count_available_cores
+from learner.parallel.cores import count_available_cores
 from learner.training.errors import WorkerError
 from trm.errors import InputError
 

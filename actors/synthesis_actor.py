@@ -6,9 +6,9 @@ import ray
 from actors.kernel_cache import lock_kernel_cache
 from actors.monitoring import start_title_updates
 from actors.resources import get_current_node_id
-from learner.processes.records import SynthesisShard, select_shard
-from learner.processes.simulation import simulate_requests
 from learner.processes.tube import warm_up_kernel
+from learner.simulation.execution import simulate_requests
+from learner.simulation.records import SynthesisShard, select_shard
 
 
 class SynthesisActor:

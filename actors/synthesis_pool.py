@@ -24,7 +24,7 @@ from actors.resources import (
     get_max_resource,
 )
 from actors.synthesis_actor import SynthesisActor
-from learner.processes.records import SynthesisShard
+from learner.simulation.records import SynthesisShard
 from learner.training.errors import WorkerError
 from learner.training.metrics import MAX_WAIT_FRACTION
 

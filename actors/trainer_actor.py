@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
     from actors.replay_actor import ReplayActor
     from learner.config import TrainingConfig
-    from learner.corpus.cache import Arrays
     from learner.corpus.examples import TrainingExample
     from learner.methods.base import Objective
-    from learner.processes.records import SynthesisShard
+    from learner.simulation.records import SynthesisShard
+    from learner.storage.array_cache import Arrays
     from learner.training.metrics import StepMetrics
     from learner.training.trainer import Trainer, TrainerState
 

@@ -25,7 +25,7 @@ from actors.replay_actor import ReplayActor
 from actors.resources import build_runtime_env, get_current_node_id
 from actors.synthesis_pool import RaySynthesisPool, SynthesisTask
 from actors.trainer_actor import TrainerActor
-from learner.processes.replay_buffer import ReplayUpdate, merge_replay_updates
+from learner.simulation.replay_buffer import ReplayUpdate, merge_replay_updates
 from learner.training.errors import TrainingError, WorkerError
 from learner.training.metrics import Metrics, StepMetrics, average_over_ranks
 from trm.errors import InputError
@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from ray.actor import ActorProxy
 
     from learner.config import TrainingConfig
-    from learner.corpus.cache import Arrays
     from learner.corpus.examples import TrainingExample
     from learner.methods.base import Objective
+    from learner.storage.array_cache import Arrays
     from learner.training.trainer import TrainerState
 
 SCHEDULING_TIMEOUT_SECONDS = 45

@@ -13,15 +13,15 @@ import numpy as np
 import tyro
 
 import tubetalk
-from learner.audio.codec import read_recording
+from learner.alignment.forced_alignment import AlignmentError, align_transcript
+from learner.alignment.pronunciation import Lexicon, load_lexicon, strip_stress
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.forced_alignment import AlignmentError, align_transcript
-from learner.corpus.label_formats import find_phones
-from learner.corpus.labels import Interval
 from learner.corpus.layouts import find_transcript
-from learner.corpus.pronunciation import Lexicon, load_lexicon, strip_stress
+from learner.labels.formats import find_phones
+from learner.labels.intervals import Interval
 from learner.storage.discovery import find_recordings
-from tubetalk.phone_recognition import recognize_phones
+from tubetalk.phones.recognition import recognize_phones
 
 TOLERANCE_SECONDS = 0.025
 HELD_OUT_WORD_COUNT = 1000

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import butter, fftconvolve, sosfilt
 
-from learner.audio.channels import ChannelAnalyzer
-from learner.audio.codec import read_recording
+from learner.audio.io.channels import ChannelAnalyzer
+from learner.audio.io.codec import read_recording
 from learner.audio.levels import compute_rms
 from learner.audio.mel import SAMPLE_RATE
 from learner.storage.discovery import find_recordings

@@ -14,7 +14,7 @@ import tyro
 
 import trm
 import tubetalk
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.levels import compute_gain, compute_speech_level
 from learner.audio.mel import DECIBELS_PER_UNIT, REFERENCE_RMS, SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_baseline_spectrogram

@@ -19,13 +19,13 @@ from parselmouth.praat import call
 from threadpoolctl import threadpool_limits
 
 import tubetalk
-from learner.audio.augmentation import DEGRADATIONS
-from learner.audio.codec import read_recording
+from learner.audio.augmentation.degradation import DEGRADATIONS
+from learner.audio.io.codec import read_recording
 from learner.audio.levels import compute_gain, compute_rms
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_baseline_snr, compute_sentence_snr
 from learner.corpus.layouts import get_speaker_names
-from learner.corpus.sensors import find_audio_paths, find_ema, read_labeled_recording
+from learner.ema.channels import find_audio_paths, find_ema, read_labeled_recording
 from learner.storage.atomic import write_atomically
 from learner.storage.model_file import write_model_file
 from trm.formants import compute_formants
@@ -33,7 +33,7 @@ from tubetalk.calibration import calibrate_model
 from tubetalk.evaluation.articulation import MAX_CLOSED_RADIUS_CM, compute_auc
 from tubetalk.evaluation.ema import average_scores, score_speaker, score_speakers, split_sentences
 from tubetalk.evaluation.ema_report import format_ema_scores
-from tubetalk.sensors import SENSOR_MAP_PATH, encode_sensor_map, fit_sensor_map, stack_radii
+from tubetalk.tracks.sensors import SENSOR_MAP_PATH, encode_sensor_map, fit_sensor_map, stack_radii
 
 ROOMS = ("noise-10", "telephone", "rate-11k")
 CALIBRATION_SENTENCE_COUNT = 40

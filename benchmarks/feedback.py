@@ -29,9 +29,9 @@ from feedback_data import (
 from scipy.signal import lfilter
 
 import tubetalk
-from learner.audio.augmentation import DEGRADATIONS
+from learner.audio.augmentation.degradation import DEGRADATIONS
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.labels import Interval
+from learner.labels.intervals import Interval
 from tubetalk.evaluation.articulation import compute_auc
 from tubetalk.feedback.advice import advise_on_quality
 from tubetalk.feedback.comparison import PhoneFeedback, build_feedback

@@ -15,14 +15,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.labels import Interval
-from tubetalk.feedback.alignment import FrameAlignment, align_posteriors
+from learner.labels.intervals import Interval
 from tubetalk.feedback.analysis import Analysis, analyze_result
 from tubetalk.feedback.comparison import check_recordings, find_reference_labels
 from tubetalk.feedback.pairing import PhonePair, pair_phones
 from tubetalk.model import Model
+from tubetalk.phones.alignment import FrameAlignment, align_posteriors
 from tubetalk.result import Result
 
 Split = Literal["valid", "test"]

@@ -13,17 +13,17 @@ import numpy as np
 import pandas
 
 import tubetalk
-from learner.corpus.label_formats import find_phones
 from learner.corpus.layouts import get_speaker_names
-from learner.corpus.sensors import find_ema, sample_sensor_channels
+from learner.ema.channels import find_ema, sample_sensor_channels
+from learner.labels.formats import find_phones
 from learner.storage.discovery import find_recordings
-from tubetalk.measurement.gestures import (
+from tubetalk.token_tables.gestures import (
     GESTURE_COLUMNS,
     compute_constrictions,
     compute_sensor_constrictions,
     measure_gestures,
 )
-from tubetalk.measurement.tokens import make_tokens
+from tubetalk.token_tables.tokens import make_tokens
 
 ARTICULATORS = ("lips", "tongue_tip", "tongue_dorsum")  # /j/ alone is too rare
 # The acoustic boundary from which each landmark's latency is counted.

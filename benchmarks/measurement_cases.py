@@ -7,7 +7,11 @@ import parselmouth
 import soxr
 from scipy.signal import lfilter
 
-from learner.audio.augmentation import add_noise, apply_low_sample_rate, apply_telephone_filter
+from learner.audio.augmentation.degradation import (
+    add_noise,
+    apply_low_sample_rate,
+    apply_telephone_filter,
+)
 from learner.audio.levels import compute_rms
 from learner.audio.mel import SAMPLE_RATE
 

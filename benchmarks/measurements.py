@@ -14,15 +14,15 @@ from measurement_cases import CLIP_SECONDS, add_buzz, add_cough, add_louder_spea
 from scipy.stats import spearmanr
 
 import tubetalk
-from learner.audio.augmentation import add_noise
-from learner.audio.codec import read_recording
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.fit import MIN_TRUSTED_FIT
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.audio.pitch import semitones_to_hz
 from learner.storage.discovery import find_recordings
-from tubetalk.acoustic_variables import FORMANT_NAMES
 from tubetalk.evaluation.articulation import compute_auc
 from tubetalk.result import Result
+from tubetalk.tracks.acoustic_variables import FORMANT_NAMES
 
 FIRST_TEST_SPEAKER = 25  # settings were chosen on the Hillenbrand speakers below this number
 SPEAKER_GROUPS = {"men": "m", "women": "w", "children": "bg"}  # by a clip name's first letter

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import tubetalk
-from learner.corpus.label_formats import find_phones
-from learner.corpus.labels import get_frame_indices, normalize_phone_label
+from learner.labels.formats import find_phones
+from learner.labels.intervals import get_frame_indices, normalize_phone_label
 from learner.storage.discovery import find_recordings
-from tubetalk.plots import create_figure
 from tubetalk.view.mouth import plot_mouth
+from tubetalk.view.plotting import create_figure
 from tubetalk.view.poses import POSE_TRACK_NAMES, compute_poses
 
 SHEET_PHONES = "i u ɑ p t k s ʃ m n l ɹ".split()

@@ -13,12 +13,12 @@ import soxr
 
 import trm
 import tubetalk
-from learner.audio.codec import read_recording
 from learner.audio.dtw import align_frames
+from learner.audio.io.codec import read_recording
 from learner.audio.levels import normalize_level
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, compute_log_mel
-from learner.corpus.label_formats import find_phones
-from learner.corpus.labels import Interval
+from learner.labels.formats import find_phones
+from learner.labels.intervals import Interval
 from learner.storage.discovery import find_recordings
 from trm.parameters import MIDDLE_C_HZ, ControlColumn
 from trm.postures import TRACT_RADIUS_NAMES

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
 from learner.storage.discovery import find_recordings
 from tubetalk.commands.main import main as run_command

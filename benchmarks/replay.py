@@ -23,8 +23,8 @@ import psutil
 
 from actors.ray_internals import RAY_CLI_COMMAND
 from learner.config import BYTES_PER_MEGABYTE, ReplayConfig
-from learner.processes.records import encode_requests
 from learner.processes.tube import make_babble_requests, synthesize_requests
+from learner.simulation.records import encode_requests
 
 REPOSITORY_ROOT = Path(__file__).resolve().parents[1]
 HEAD_IP = "10.77.0.1"

@@ -12,7 +12,7 @@ from timing import (
     select_recordings,
 )
 
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
 from learner.storage.discovery import find_recordings
 

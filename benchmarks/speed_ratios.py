@@ -23,7 +23,7 @@ from timing import (
 from tube import run_tube_benchmark
 
 import tubetalk
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
 from learner.storage.discovery import find_recordings
 

@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 
 import trm
-from learner.processes.records import SynthesisRequest, TargetRms, encode_requests
 from learner.processes.tube import synthesize_requests
+from learner.simulation.records import SynthesisRequest, TargetRms, encode_requests
 from trm.babble import CONTROL_RATE_HZ, generate_babble
 
 SAMPLE_RATE = 22050

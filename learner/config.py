@@ -1,8 +1,8 @@
 """The configuration of a training run. None means automatic; zero is never a sentinel.
 
 A run stores its configuration as flat *settings*, whose keys are part of the file format. Each
-field declares its key with `setting`, so renaming a field leaves stored runs valid. Error messages
-name the key, in backticks.
+field declares its key with `declare_setting`, so renaming a field leaves stored runs valid. Error
+messages name the key, in backticks.
 """
 
 import dataclasses
@@ -21,7 +21,9 @@ Settings = dict[str, Any]
 T = TypeVar("T")
 
 
-def setting(key: str, default: Any, *, allow_zero: bool = False, resumable: bool = False) -> Any:
+def declare_setting(
+    key: str, default: Any, *, allow_zero: bool = False, resumable: bool = False
+) -> Any:
     """Declare a field that is stored under `key`.
 
     A number must be positive, or non-negative with `allow_zero`. Only a `resumable` setting may
@@ -53,35 +55,35 @@ class _ConfigGroup:
 @dataclass(frozen=True, kw_only=True)
 class DataConfig(_ConfigGroup):
     # Paths may change on resume, because the fingerprint of the recordings is compared instead.
-    training_paths: tuple[Path, ...] = setting("data", (), resumable=True)
+    training_paths: tuple[Path, ...] = declare_setting("data", (), resumable=True)
     """Recordings or directories. Empty selects the synthetic corpus."""
-    validation_paths: tuple[Path, ...] = setting("valid", (), resumable=True)
+    validation_paths: tuple[Path, ...] = declare_setting("valid", (), resumable=True)
     """Recordings or directories. Empty holds out a fraction of the training clips."""
-    channel: int | None = setting("channel", None)
+    channel: int | None = declare_setting("channel", None)
     """The 1-based audio channel that holds the speech, where channels differ."""
-    variant_count: int = setting("variants", 0, allow_zero=True)
+    variant_count: int = declare_setting("variants", 0, allow_zero=True)
     """Augmented copies of each training clip."""
-    guide: Guide = setting("guide", "none")
+    guide: Guide = declare_setting("guide", "none")
     """What supervises the tract: nothing, label files, also transcripts, or EMA and label files."""
-    corpus_megabytes: int = setting("corpus_megabytes", 2000)
+    corpus_megabytes: int = declare_setting("corpus_megabytes", 2000)
     """Memory budget for features. Above it, each iteration loads a new random subset."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizerConfig(_ConfigGroup):
-    batch_size: int | None = setting("batch", None)
+    batch_size: int | None = declare_setting("batch", None)
     """Examples per step, summed over all ranks."""
-    max_micro_batch_size: int | None = setting("at_once", None, resumable=True)
+    max_micro_batch_size: int | None = declare_setting("at_once", None, resumable=True)
     """Examples per forward pass on one rank. Larger batches use gradient accumulation."""
-    learning_rate: float | None = setting("learning_rate", None)
+    learning_rate: float | None = declare_setting("learning_rate", None)
     """The peak learning rate. None selects the method's default."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayConfig(_ConfigGroup):
-    drop_fraction: float = setting("gamma", 0.33, allow_zero=True)
+    drop_fraction: float = declare_setting("gamma", 0.33, allow_zero=True)
     """γ: the fraction of stored rows that is dropped whenever new rows arrive."""
-    max_megabytes: int = setting("replay_megabytes", 2000)
+    max_megabytes: int = declare_setting("replay_megabytes", 2000)
     """Capacity of the replay buffer."""
 
     def __post_init__(self) -> None:
@@ -139,12 +141,12 @@ class ImitateConfig(_ConfigGroup):
     name: ClassVar[str] = "imitate"
     uses_labels_and_variants: ClassVar[bool] = True
 
-    steps_per_iteration: int | None = setting("steps", None)
-    width: int | None = setting("width", None)
+    steps_per_iteration: int | None = declare_setting("steps", None)
+    width: int | None = declare_setting("width", None)
     """Channels of the inverse network."""
-    depth: int | None = setting("depth", None)
+    depth: int | None = declare_setting("depth", None)
     """Blocks of the inverse network."""
-    loss_weights: LossWeights = setting("loss_weights", LossWeights())
+    loss_weights: LossWeights = declare_setting("loss_weights", LossWeights())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,29 +156,29 @@ class EmJEmConfig(_ConfigGroup):
     name: ClassVar[str] = "emjem"
     uses_labels_and_variants: ClassVar[bool] = False
 
-    loss_weight: float = setting("loss_weight", 0.001, allow_zero=True)
+    loss_weight: float = declare_setting("loss_weight", 0.001, allow_zero=True)
     """λ: the weight of `lesser_loss`."""
-    lesser_loss: Literal["utterance", "control"] = setting("lesser_loss", "utterance")
-    sampler: Literal["posterior", "uniform"] = setting("sampler", "posterior")
+    lesser_loss: Literal["utterance", "control"] = declare_setting("lesser_loss", "utterance")
+    sampler: Literal["posterior", "uniform"] = declare_setting("sampler", "posterior")
     """Where parameters are drawn: around the network's output, or uniformly as a baseline."""
-    process_name: str | None = setting("process", None)
+    process_name: str | None = declare_setting("process", None)
     """The `module:Class` of a ForwardProcess. None is the tube."""
 
-    preset: Literal["paper", "quick"] = setting("preset", "paper")
+    preset: Literal["paper", "quick"] = declare_setting("preset", "paper")
     """The source of the automatic values below, of the batch size and of the learning rate."""
-    sample_count: int | None = setting("samples", None)
+    sample_count: int | None = declare_setting("samples", None)
     """L: samples per clip. A single sample is the network's output without noise."""
-    noise_std: float | None = setting("sigma", None, allow_zero=True)
+    noise_std: float | None = declare_setting("sigma", None, allow_zero=True)
     """σ: the noise on each sample when L > 1, in half-ranges."""
-    noise_frames: float | None = setting("noise_frames", None, allow_zero=True)
+    noise_frames: float | None = declare_setting("noise_frames", None, allow_zero=True)
     """The std of the Gaussian that smooths that noise over time. 0: frames are independent."""
-    epoch_count: int | None = setting("epochs", None)
+    epoch_count: int | None = declare_setting("epochs", None)
     """Passes over the replay buffer per iteration."""
-    width: int | None = setting("width", None)
+    width: int | None = declare_setting("width", None)
     """Channels of the U-Net's first block."""
-    clip_count: int | None = setting("clips", None)
+    clip_count: int | None = declare_setting("clips", None)
     """Clips sampled per iteration. If the preset has no value either, all of them."""
-    crop_frames: int | None = setting("crop", None)
+    crop_frames: int | None = declare_setting("crop", None)
     """Frames sampled from each clip. If the preset has no value either, all of them."""
 
 
@@ -191,16 +193,16 @@ METHOD_CONFIGS: dict[str, type[MethodConfig]] = {
 class RuntimeConfig(_ConfigGroup):
     """Where the work is done and reported."""
 
-    world_size: int | None = setting("ranks", None, resumable=True)
+    world_size: int | None = declare_setting("ranks", None, resumable=True)
     """Trainer ranks. None is one per GPU, or up to two on the CPU."""
-    synthesis_worker_count: int | None = setting("synth_actors", None, resumable=True)
+    synthesis_worker_count: int | None = declare_setting("synth_actors", None, resumable=True)
     """None scales the pool automatically."""
-    cluster: Path | None = setting("cluster", None, resumable=True)
+    cluster: Path | None = declare_setting("cluster", None, resumable=True)
     """The Ray cluster config to submit to."""
-    local: bool = setting("local", False, resumable=True)
+    local: bool = declare_setting("local", False, resumable=True)
     """Ignore a running cluster."""
-    without_ray: bool = setting("without_ray", False, resumable=True)
-    wandb: bool = setting("wandb", False, resumable=True)
+    without_ray: bool = declare_setting("without_ray", False, resumable=True)
+    wandb: bool = declare_setting("wandb", False, resumable=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -210,14 +212,14 @@ class RuntimeConfig(_ConfigGroup):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConfig(_ConfigGroup):
-    iteration_count: int = setting("iters", 60, resumable=True)
+    iteration_count: int = declare_setting("iters", 60, resumable=True)
     """Each iteration ends with validation and a checkpoint."""
-    output_directory: Path | None = setting("out", None, resumable=True)
+    output_directory: Path | None = declare_setting("out", None, resumable=True)
     """The run directory. None creates one under runs/."""
-    resume: bool = setting("resume", False, resumable=True)
-    start_from: Path | None = setting("start_from", None, resumable=True)
+    resume: bool = declare_setting("resume", False, resumable=True)
+    start_from: Path | None = declare_setting("start_from", None, resumable=True)
     """A model file or run directory with the initial weights."""
-    seed: int = setting("seed", 0, allow_zero=True)
+    seed: int = declare_setting("seed", 0, allow_zero=True)
 
     data: DataConfig = field(default_factory=DataConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
@@ -265,7 +267,7 @@ def _iterate_fields(config: Any) -> Iterator[tuple[dataclasses.Field[Any], Any]]
         elif "key" in item.metadata:
             yield item, value
         else:
-            raise TypeError(f"{type(config).__name__}.{item.name} must be declared with setting()")
+            raise TypeError(f"{type(config).__name__}.{item.name} needs declare_setting()")
 
 
 def _encode_json_value(value: Any) -> Any:

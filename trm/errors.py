@@ -32,6 +32,11 @@ def describe_exception(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def summarize_exception(error: BaseException) -> str:
+    """Return the first line of the message, or the type's name if the message is empty."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def describe_file_error(path: object, error: Exception) -> str:
     """Return the message for a file that could not be processed."""
     return str(error) if isinstance(error, InputError) else f"{path}: {describe_exception(error)}"

@@ -9,10 +9,10 @@ if TYPE_CHECKING:
 
     import torch
 
-    from learner.corpus.labels import Interval
     from learner.inference.process_model import ProcessModel
-    from learner.processes.protocol import ForwardProcess as ForwardProcess
-    from learner.processes.protocol import ParameterSpec as ParameterSpec
+    from learner.labels.intervals import Interval
+    from learner.simulation.protocol import ForwardProcess as ForwardProcess
+    from learner.simulation.protocol import ParameterSpec as ParameterSpec
     from tubetalk.audio_input import Audio
     from tubetalk.feedback.comparison import Comparison
     from tubetalk.model import Model
@@ -28,7 +28,7 @@ def __getattr__(name: str) -> Any:
     """Import the forward process protocol, and with it NumPy, on first use."""
     if name not in ("ForwardProcess", "ParameterSpec"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from learner.processes import protocol
+    from learner.simulation import protocol
 
     return getattr(protocol, name)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard, Union
 
 import numpy as np
 
-from learner.audio.codec import MAX_CHANNEL_COUNT, prepare_samples, read_recording
+from learner.audio.io.codec import MAX_CHANNEL_COUNT, prepare_samples, read_recording
 from trm.errors import InputError
 from tubetalk.result import DEFAULT_NAME
 

@@ -16,7 +16,7 @@ from learner.audio.segmentation import find_segments
 from learner.audio.voice_activity import detect_speech
 from learner.corpus.durations import check_total_duration
 from learner.corpus.layouts import get_speaker_directory
-from learner.corpus.sensors import (
+from learner.ema.channels import (
     find_ema,
     find_sentence_spans,
     get_ema_speaker,

@@ -13,10 +13,10 @@ from trm.errors import InputError
 from trm.parameters import VOICE_INDEX
 from trm.postures import ARTICULATORS
 from trm.utterance import Utterance
-from tubetalk.acoustic_variables import apply_edit_to_f0, apply_edit_to_formants
 from tubetalk.formats.tables import DECIMALS
-from tubetalk.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, move_sensors, stack_radii
-from tubetalk.tract_variables import JAW_REGIONS, compute_incisor_height
+from tubetalk.tracks.acoustic_variables import apply_edit_to_f0, apply_edit_to_formants
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, move_sensors, stack_radii
+from tubetalk.tracks.tract_variables import JAW_REGIONS, compute_incisor_height
 
 if TYPE_CHECKING:
     from tubetalk.result import Result

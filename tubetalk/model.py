@@ -20,13 +20,13 @@ from learner.audio.pitch import semitones_to_hz
 from learner.audio.segmentation import analyze_segments
 from learner.audio.voice_activity import detect_speech
 from learner.inference.base import Inversion, load_inverter
-from learner.inference.scheduling import (
+from learner.model_config import ImitateModelConfig
+from learner.parallel.scheduling import (
     count_threads,
     map_in_batches,
     map_in_threads,
     use_one_blas_thread,
 )
-from learner.model_config import ImitateModelConfig
 from learner.storage.model_file import compute_weights_digest, read_model_file
 from trm.errors import InputError
 from trm.simd import LANE_COUNT
@@ -35,7 +35,7 @@ from tubetalk import SHIPPED_MODEL, STREAMING_MODEL
 from tubetalk.audio_input import Audio, Recording, is_audio_list, load_recording
 from tubetalk.formats.tables import DECIMALS
 from tubetalk.result import Result
-from tubetalk.sensors import AVERAGE_SPEAKER, SensorStatistics, move_sensors, stack_radii
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics, move_sensors, stack_radii
 
 if TYPE_CHECKING:
     import torch
@@ -271,8 +271,8 @@ class Model:
     ) -> list[Inversion]:
         """Optimize the controls, and move the sensors of `inversions` with the radii."""
         # Deferred: only refinement needs the training losses and an optimizer.
-        from learner.methods.imitate.refinement import refine_controls
         from learner.nn.inverse import InverseNetwork
+        from learner.refinement import refine_controls
 
         network = self.inverter.network
         assert isinstance(network, InverseNetwork)

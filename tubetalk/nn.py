@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 import tubetalk
-from learner.audio.codec import prepare_samples
 from learner.audio.frontend import AudioFeatures, extract_features
+from learner.audio.io.codec import prepare_samples
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.inference.batching import predict_padded
 from learner.inference.networks import load_forward_model

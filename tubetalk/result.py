@@ -15,14 +15,13 @@ import numpy as np
 
 from learner.audio.hum import remove_hum
 from learner.audio.mel import FRAME_RATE, HOP_LENGTH, SAMPLE_RATE
-from learner.corpus.labels import Interval
+from learner.labels.intervals import Interval
 from learner.model_config import SENSOR_CHANNELS
 from trm.parameters import CONTROL_INDEX, VOICE_INDEX
 from trm.postures import TRACT_RADIUS_NAMES
 from trm.synthesis import synthesize_concatenated
 from trm.utterance import Utterance
-from tubetalk import acoustic_variables, editing, tract_variables
-from tubetalk.acoustic_variables import FORMANT_NAMES
+from tubetalk import editing
 from tubetalk.formats import sensor_columns
 from tubetalk.formats.export import save_result
 from tubetalk.formats.tables import (
@@ -32,12 +31,14 @@ from tubetalk.formats.tables import (
     format_column_name,
     read_table,
 )
-from tubetalk.sensors import (
+from tubetalk.tracks import acoustic_variables, tract_variables
+from tubetalk.tracks.acoustic_variables import FORMANT_NAMES
+from tubetalk.tracks.names import MEASURED_TRACKS, SENSOR_TRACKS, UNITS, measure_intervals
+from tubetalk.tracks.sensors import (
     AVERAGE_SPEAKER,
     CHANNEL_INDEX,
     SensorStatistics,
 )
-from tubetalk.tracks import MEASURED_TRACKS, SENSOR_TRACKS, UNITS, measure_intervals
 
 if TYPE_CHECKING:
     import pandas
@@ -214,7 +215,7 @@ class Result:
 
         has_same_words = True
         if other is not None and self.recording is not None and other.recording is not None:
-            from tubetalk.feedback.alignment import are_same_words
+            from tubetalk.phones.alignment import are_same_words
 
             has_same_words = are_same_words(self.recording, other.recording)
         comparison = None if other is None else other.to_scene_input()

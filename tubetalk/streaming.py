@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from learner.audio.causal_resampling import CausalResampler
+from learner.audio.causal.resampling import CausalResampler
+from learner.audio.io.resampling import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 from learner.audio.mel import FRAME_RATE
 from learner.audio.pitch import semitones_to_hz
-from learner.audio.resampling import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 from learner.inference.streaming import (
     CausalStep,
     StreamingInverter,
@@ -19,10 +19,10 @@ from learner.inference.streaming import (
 from trm.errors import InputError
 from trm.parameters import CONTROL_INDEX, VOICE_INDEX
 from trm.utterance import Utterance
-from tubetalk import tract_variables
 from tubetalk.formats.tables import TIME_COLUMN, format_column_name
-from tubetalk.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, SensorStatistics
-from tubetalk.tracks import SENSOR_TRACKS, UNITS
+from tubetalk.tracks import tract_variables
+from tubetalk.tracks.names import SENSOR_TRACKS, UNITS
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, SensorStatistics
 
 BLOCK_SECONDS = 10  # a longer chunk is inverted in blocks, which bounds the working memory
 MAX_CHANNEL_COUNT = 64

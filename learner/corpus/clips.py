@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from learner.audio.augmentation import DEGRADATION_PROBABILITY, apply_random_degradation
-from learner.audio.codec import read_recording
+from learner.alignment.forced_alignment import AlignmentError, align_recording
+from learner.audio.augmentation.degradation import DEGRADATION_PROBABILITY, apply_random_degradation
+from learner.audio.augmentation.variants import sample_variant
 from learner.audio.frontend import AudioFeatures, extract_features
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE, count_frames
 from learner.audio.segmentation import find_segments
 from learner.config import Guide
-from learner.cores import count_affinity_cores
-from learner.corpus.cache import Arrays, hash_samples, load_or_compute, read_cache
 from learner.corpus.examples import ClipAnnotations, TrainingExample
-from learner.corpus.forced_alignment import AlignmentError, align_recording
-from learner.corpus.label_formats import find_phones
-from learner.corpus.labels import Interval, crop_intervals, label_frames
-from learner.corpus.teacher_targets import TeacherTargets
-from learner.corpus.variants import sample_variant
+from learner.corpus.labeler_targets import LabelerTargets
+from learner.labels.formats import find_phones
+from learner.labels.intervals import Interval, crop_intervals, label_frames
+from learner.parallel.cores import count_affinity_cores
+from learner.storage.array_cache import Arrays, hash_samples, load_or_compute, read_cache
 from learner.storage.cache_directory import get_cache_directory
 from trm.errors import InputError
 
@@ -73,7 +73,7 @@ class Clip:
         digest: identifies the samples, independently of the file's format.
         intervals: phone intervals, relative to the start of `span`.
         variant_count: the number of augmented copies.
-        teacher_digest: identifies the teachers whose targets for this clip are in the cache.
+        labeler_digest: identifies the labelers whose targets for this clip are in the cache.
 
     Passing the clip's `samples` to a method avoids decoding the file on a cache miss.
     """
@@ -84,7 +84,7 @@ class Clip:
     digest: str
     intervals: Sequence[Interval]
     variant_count: int
-    teacher_digest: str | None = None
+    labeler_digest: str | None = None
 
     @property
     def frame_count(self) -> int:
@@ -95,8 +95,8 @@ class Clip:
         return any(interval.phone for interval in self.intervals)
 
     @property
-    def teacher_targets_key(self) -> list[str | None]:
-        return ["teacher targets", self.teacher_digest, self.digest]
+    def labeler_targets_key(self) -> list[str | None]:
+        return ["labeler targets", self.labeler_digest, self.digest]
 
     def read_samples(self) -> np.ndarray:
         return read_recording(self.path, self.channel)[self.span]
@@ -114,7 +114,7 @@ class Clip:
     def load_examples(self, samples: np.ndarray | None = None) -> list[TrainingExample]:
         """Return the clip itself, then its augmented copies."""
         features = self.load_features(samples)
-        annotations = ClipAnnotations(*self.label_frames(), self._load_teacher_targets())
+        annotations = ClipAnnotations(*self.label_frames(), self._load_labeler_targets())
         frames = np.arange(self.frame_count, dtype=np.int32)
         examples = [TrainingExample(features, features, annotations, frames)]
         for index in range(1, self.variant_count + 1):
@@ -134,14 +134,14 @@ class Clip:
 
         return load_or_compute([self.digest, "variant", index], compute_arrays)
 
-    def _load_teacher_targets(self) -> TeacherTargets | None:
-        if self.teacher_digest is None:
+    def _load_labeler_targets(self) -> LabelerTargets | None:
+        if self.labeler_digest is None:
             return None
         try:
-            return TeacherTargets(**read_cache(self.teacher_targets_key))
+            return LabelerTargets(**read_cache(self.labeler_targets_key))
         except KeyError:
             raise InputError(
-                f"{get_cache_directory()}: the teacher targets of {self.path} were deleted during "
+                f"{get_cache_directory()}: the labeler targets of {self.path} were deleted during "
                 "training; `resume` computes them again"
             ) from None
 

@@ -10,7 +10,7 @@ import numpy as np
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.audio.speech_presence import contains_speech
 from learner.config import BYTES_PER_MEGABYTE, DataConfig
-from learner.corpus import teacher_targets
+from learner.corpus import labeler_targets
 from learner.corpus.clips import Clip, read_clips
 from learner.corpus.examples import TrainingExample
 from learner.corpus.splits import HashedItem, shuffle_items, split_clips
@@ -79,8 +79,8 @@ def _estimate_bytes(clips: Iterable[Clip]) -> int:
     total_bytes = 0
     for clip in clips:
         total_bytes += clip.frame_count * (clip.variant_count + 1) * BYTES_PER_FRAME
-        if clip.teacher_digest is not None:
-            total_bytes += clip.frame_count * teacher_targets.BYTES_PER_FRAME
+        if clip.labeler_digest is not None:
+            total_bytes += clip.frame_count * labeler_targets.BYTES_PER_FRAME
     return total_bytes
 
 

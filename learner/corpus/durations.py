@@ -5,7 +5,7 @@ from pathlib import Path
 
 import av
 
-from learner.audio.decoding import SELF_CONTAINED_OPTIONS
+from learner.audio.io.decoding import SELF_CONTAINED_OPTIONS
 from trm.errors import InputError
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from learner.audio.frontend import AudioFeatures
 from learner.audio.mel import REFERENCE_RMS, apply_gain_to_mel
-from learner.corpus.teacher_targets import TeacherTargets
+from learner.corpus.labeler_targets import LabelerTargets
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ClipAnnotations:
     """(clip frames,) indices into PHONES, or UNLABELED."""
     phone_progress: np.ndarray
     """(clip frames,) from 0 to 1 through each phone."""
-    teacher_targets: TeacherTargets | None = None
+    labeler_targets: LabelerTargets | None = None
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from learner.corpus.clip_index import ClipIndex
-from learner.corpus.label_formats import find_sidecar_file, has_timed_labels
-from learner.corpus.transcripts import normalize_transcript
+from learner.alignment.transcripts import normalize_transcript
+from learner.labels.clip_index import ClipIndex
+from learner.labels.formats import find_sidecar_file, has_timed_labels
 from learner.storage.delimited import find_header, read_rows
 from trm.errors import InputError
 from trm.file_format import read_text

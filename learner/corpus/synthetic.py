@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from learner.audio.augmentation import add_noise
-from learner.audio.codec import encode_wav
+from learner.audio.augmentation.degradation import add_noise
+from learner.audio.io.codec import encode_wav
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
-from learner.corpus.cache import CACHE_VERSION
+from learner.storage.array_cache import CACHE_VERSION
 from learner.storage.atomic import write_atomically
 from learner.storage.cache_directory import get_cache_directory
 from trm.babble import generate_babble

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learner.audio.causal_frontend import STATISTICS_INTERVAL_FRAMES
+from learner.audio.causal.frontend import STATISTICS_INTERVAL_FRAMES
 from learner.audio.mel import MEL_BIN_COUNT, SILENCE_VALUE
 from learner.distillation.examples import DistillationExample
 from learner.distillation.losses import compute_frame_targets, compute_voice_targets

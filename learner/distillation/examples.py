@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from learner.audio import augmentation
-from learner.audio.causal_frontend import (
+from learner.audio.augmentation import degradation
+from learner.audio.causal.frontend import (
     STATISTICS_INTERVAL_FRAMES,
     CausalFrontEnd,
     get_padding_length,
 )
-from learner.audio.codec import read_recording
 from learner.audio.frontend import AudioFeatures, extract_features
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
 
 MAX_CLIP_SECONDS = 16  # a longer recording is split evenly
@@ -64,15 +64,15 @@ def prepare_examples(
 def make_example(samples: np.ndarray, rng: np.random.Generator) -> DistillationExample:
     """Augment (samples,) float32 audio at 16 kHz, and extract both networks' features."""
     if rng.random() < SPEED_CHANGE_PROBABILITY:
-        samples, _ = augmentation.apply_random_speed(samples, rng)
+        samples, _ = degradation.apply_random_speed(samples, rng)
     if rng.random() < LEADING_PAUSE_PROBABILITY:
         pause_length = int(rng.integers(int(MAX_LEADING_PAUSE_SECONDS * SAMPLE_RATE)))
         samples = np.pad(samples, (pause_length, 0))
         snr_db = rng.uniform(*PAUSE_SNR_RANGE_DB)
-        samples = augmentation.add_noise(samples, rng, snr_db, slope=rng.random())
+        samples = degradation.add_noise(samples, rng, snr_db, slope=rng.random())
     teacher_features = extract_features(samples)
     if rng.random() < DEGRADATION_PROBABILITY:
-        samples = augmentation.apply_random_degradation(samples, rng)
+        samples = degradation.apply_random_degradation(samples, rng)
     student = CausalFrontEnd().push_samples(samples, get_padding_length(0))
     assert student is not None
     frame_count = len(student.pitch) - len(student.pitch) % STATISTICS_INTERVAL_FRAMES

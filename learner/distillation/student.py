@@ -13,8 +13,8 @@ from learner.distillation.losses import LOSS_WEIGHTS, compute_losses
 from learner.model_config import ImitateModelConfig
 from learner.nn.inverse import InverseNetwork
 from learner.nn.layers import ConvBlock
-from learner.nn.optimization import apply_gradients, build_muon_and_adam, compute_lr_multiplier
 from learner.nn.precision import autocast, make_gradient_scaler
+from learner.optim.updates import apply_gradients, build_muon_and_adam, compute_lr_multiplier
 from learner.storage.migrations import Card
 from learner.storage.model_file import ModelFile
 
@@ -105,7 +105,7 @@ def train_student(
 
 
 def build_card(
-    teacher_digest: str,
+    labeler_digest: str,
     dataset: DistillationDataset,
     config: DistillationConfig,
     metrics: dict[str, float],
@@ -113,7 +113,7 @@ def build_card(
     """Return the record of how a student was made."""
     return {
         "distillation": {
-            "teacher": teacher_digest,
+            "teacher": labeler_digest,
             "hours": round(len(dataset.mel) / FRAME_RATE / 3600, 2),
             "settings": dataclasses.asdict(config),
             "metrics": metrics,

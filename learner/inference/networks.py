@@ -10,11 +10,11 @@ from torch import nn
 from learner.audio.frontend import AudioFeatures
 from learner.inference.base import Inversion
 from learner.inference.batching import predict_padded
-from learner.inference.scheduling import map_in_batches
 from learner.model_config import ImitateModelConfig
 from learner.nn.emjem import EmJEmNetwork
 from learner.nn.forward_model import ForwardModel
 from learner.nn.inverse import InverseNetwork, InverseOutput
+from learner.parallel.scheduling import map_in_batches
 from learner.storage.model_file import ModelFile, check_not_distilled
 from trm.errors import InputError
 from trm.utterance import Utterance

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learner.audio.causal_frontend import (
+from learner.audio.causal.frontend import (
     STATISTICS_INTERVAL_FRAMES,
     CausalFeatures,
     CausalFrontEnd,
     get_padding_length,
 )
 from learner.inference.onnx_session import OnnxSession
-from learner.inference.scheduling import use_one_blas_thread
 from learner.model_config import SENSOR_CHANNELS, ImitateModelConfig
+from learner.parallel.scheduling import use_one_blas_thread
 from learner.storage.model_file import ModelFile
 from trm.parameters import CONTROLS, VOICE
 

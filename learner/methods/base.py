@@ -20,7 +20,7 @@ from learner.model_config import ModelConfig
 from learner.nn.emjem import EmJEmNetwork
 from learner.nn.inverse import InverseNetwork
 from learner.nn.layers import upload_tensor
-from learner.processes.records import Request, SynthesisRequest, SynthesisResult, TargetRms
+from learner.simulation.records import Request, SynthesisRequest, SynthesisResult, TargetRms
 
 # Returns `count` rows from `start` of the replay buffer's shuffle for `epoch`.
 ReplaySampler = Callable[[int, int, int], list[SynthesisResult]]  # (epoch, start, count)

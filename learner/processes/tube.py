@@ -11,8 +11,8 @@ from learner.audio.levels import compute_gain, compute_rms
 from learner.audio.mel import FRAME_RATE, HOP_LENGTH, REFERENCE_RMS, SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_sentence_snr
 from learner.model_config import EMJEM_SAMPLING_GAIN, EmJEmModelConfig
-from learner.processes.protocol import ParameterSpec
-from learner.processes.records import (
+from learner.simulation.protocol import ParameterSpec
+from learner.simulation.records import (
     BabbleRequest,
     FixedGain,
     Level,

@@ -12,12 +12,12 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from learner.config import HardwareResources, TrainingConfig, config_to_settings
-from learner.corpus.cache import Arrays
 from learner.corpus.dataset import Dataset
 from learner.corpus.layouts import get_speaker_names
 from learner.corpus.observations import AnyDataset
 from learner.methods.base import Objective
 from learner.methods.registry import build_objective
+from learner.storage.array_cache import Arrays
 from learner.storage.atomic import make_unique_path, write_unless_in_use
 from learner.storage.model_file import (
     BEST_CHECKPOINT,

@@ -7,11 +7,11 @@ from learner.audio.frontend import extract_features
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.config import HardwareResources, config_from_settings
 from learner.corpus.examples import ClipAnnotations, TrainingExample
-from learner.corpus.labels import UNLABELED
+from learner.labels.intervals import UNLABELED
 from learner.methods.registry import METHODS, build_objective
 from learner.nn.precision import CUDA_INSTALL_ADVICE
-from learner.processes.pool import InlineSynthesisPool
-from learner.processes.replay_buffer import ReplayBuffer
+from learner.simulation.pool import InlineSynthesisPool
+from learner.simulation.replay_buffer import ReplayBuffer
 from learner.training.trainer import Trainer
 from trm.babble import generate_babble
 from trm.errors import InputError

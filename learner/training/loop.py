@@ -9,7 +9,7 @@ import numpy as np
 
 from learner.config import TrainingConfig
 from learner.methods.registry import METHODS
-from learner.processes.replay_buffer import ReplayUpdate
+from learner.simulation.replay_buffer import ReplayUpdate
 from learner.training.errors import TrainingError
 from learner.training.metrics import IterationTotals, Metrics
 from learner.training.workers import WorkerGroup

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from learner.processes.replay_buffer import ReplayUpdate
+from learner.simulation.replay_buffer import ReplayUpdate
 
 # Synthesis counts as the bottleneck when trainers wait for more than this fraction of the time.
 MAX_WAIT_FRACTION = 0.1

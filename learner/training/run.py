@@ -11,7 +11,7 @@ from typing import Any
 from learner.config import TrainingConfig
 from learner.corpus.dataset import Dataset, load_dataset
 from learner.corpus.observations import AnyDataset, load_observations
-from learner.processes.simulation import check_process
+from learner.simulation.execution import check_process
 from learner.training.checkpoints import TrainingRun, lock_run_directory
 from learner.training.errors import WorkerError
 from learner.training.loop import run_iterations
@@ -70,9 +70,9 @@ def run_training(
         for callback in callbacks:
             callback.on_dataset_loaded(dataset)
         if isinstance(dataset, Dataset) and config.data.guide == "ema":
-            from learner.teachers.labeling import attach_teacher_targets
+            from learner.labelers.labeling import attach_labeler_targets
 
-            training_clips = attach_teacher_targets(dataset.training_clips)
+            training_clips = attach_labeler_targets(dataset.training_clips)
             dataset = dataclasses.replace(dataset, training_clips=training_clips)
 
         corpus_bytes = dataset.estimate_memory_bytes(config.data.corpus_megabytes)

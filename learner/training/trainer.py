@@ -13,18 +13,18 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from learner.config import TrainingConfig
-from learner.corpus.cache import Arrays
 from learner.corpus.examples import TrainingExample
 from learner.methods.base import Objective, TensorBatch
 from learner.methods.registry import METHODS
-from learner.nn.optimization import apply_gradients
 from learner.nn.precision import make_gradient_scaler
-from learner.processes.records import (
+from learner.optim.updates import apply_gradients
+from learner.simulation.records import (
     SynthesisResult,
     SynthesisShard,
     decode_results,
     encode_requests,
 )
+from learner.storage.array_cache import Arrays
 from learner.training.metrics import StepMetrics
 from learner.training.step_records import StepRecord, read_step_records
 from trm.errors import InputError

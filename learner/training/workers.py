@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 from learner.config import HardwareResources, TrainingConfig
-from learner.cores import count_available_cores
-from learner.corpus.cache import Arrays
 from learner.corpus.examples import TrainingExample
 from learner.methods.base import Objective
-from learner.processes.pool import InlineSynthesisPool, ProcessSynthesisPool, SynthesisPool
-from learner.processes.records import SynthesisShard
-from learner.processes.replay_buffer import ReplayBuffer, ReplayUpdate
+from learner.parallel.cores import count_available_cores
+from learner.simulation.pool import InlineSynthesisPool, ProcessSynthesisPool, SynthesisPool
+from learner.simulation.records import SynthesisShard
+from learner.simulation.replay_buffer import ReplayBuffer, ReplayUpdate
+from learner.storage.array_cache import Arrays
 from learner.training.device_check import check_cuda
 from learner.training.metrics import Metrics, StepMetrics
 from learner.training.trainer import Trainer, TrainerState

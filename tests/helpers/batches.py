@@ -10,10 +10,10 @@ import torch
 from learner.audio.frontend import AudioFeatures, compute_speaker_statistics
 from learner.config import config_from_settings
 from learner.corpus.examples import ClipAnnotations, TrainingExample
-from learner.corpus.labels import label_frames
+from learner.labels.intervals import label_frames
 from learner.methods.base import TensorBatch
 from learner.methods.registry import METHODS, build_objective
-from learner.processes.records import SynthesisResult
+from learner.simulation.records import SynthesisResult
 
 REFERENCE_PATH = Path(__file__).parents[1] / "data" / "objective_reference.npz"
 REPLAY_SIZE = 5  # three rows of babble, and two that stand for exploration samples

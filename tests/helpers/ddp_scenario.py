@@ -19,8 +19,8 @@ from learner.corpus.dataset import load_dataset
 from learner.methods.imitate.batch import CROP_FRAMES
 from learner.methods.registry import build_objective
 from learner.nn import precision
-from learner.processes.records import SynthesisRequest, TargetRms, encode_requests
 from learner.processes.tube import make_babble_requests
+from learner.simulation.records import SynthesisRequest, TargetRms, encode_requests
 from learner.training.defaults import resolve_default_sizes
 from tests.helpers.batches import concatenate_batches
 from tests.helpers.trainers import make_config, start_worker_group, take_step

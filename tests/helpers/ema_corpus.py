@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
 
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE, MEL_BIN_COUNT, compute_log_mel
+from learner.labelers import encoder
 from learner.model_config import SENSOR_CHANNELS
-from learner.teachers import encoder
 from tests.helpers.synthetic_clips import write_synthetic_clips
 
 FEATURE_COUNT = 300

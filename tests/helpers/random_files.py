@@ -16,15 +16,17 @@ import soundfile
 from parselmouth.praat import call
 
 import trm
-from learner.audio.codec import read_recording
-from learner.corpus import label_formats, layouts
-from learner.corpus.ema import MOCHA_CHANNELS, read_ema
-from learner.corpus.labels import Interval, label_frames
-from learner.corpus.textgrid import encode_textgrid, read_textgrid
+from learner.audio.io.codec import read_recording
+from learner.corpus import layouts
+from learner.ema.readers import MOCHA_CHANNELS, read_ema
+from learner.labels import formats as label_formats
+from learner.labels.intervals import Interval, label_frames
+from learner.labels.textgrid import encode_textgrid, read_textgrid
 from learner.storage.delimited import read_rows
 from tests.helpers import synthetic_ema
 from tests.helpers.random_utterances import sample_utterance
-from tubetalk.formats import tables, token_files
+from tubetalk.formats import tables
+from tubetalk.token_tables import files as token_files
 
 TEXT_FRAGMENTS = [*"abT1 ,;\t\"'=-!#|<>\\ʃ\u2028\n", "NA", "1.0", "true", "3/4", "\U0001d11e"]
 WORDS = ["tea", "I'll", "café", "1455", "$3.50", "2nd", "yes,", "ʃi", "[noise]", "to"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
-from learner.corpus.labels import Interval
+from learner.labels.intervals import Interval
 from trm.postures import POSTURES, TRACT_RADIUS_NAMES, VELUM_OPEN_CM
 from tubetalk.view.scene import TRACK_NAMES, SceneInput
 

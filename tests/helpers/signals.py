@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import trm
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from trm.babble import generate_babble
 
 SAMPLE_RATE = 16000

@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 
 import trm
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.mel import SAMPLE_RATE
 from trm.babble import say
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import trm
-from learner.corpus.labels import Interval
-from learner.corpus.pronunciation import load_lexicon
+from learner.alignment.pronunciation import load_lexicon
+from learner.labels.intervals import Interval
 from trm.babble import CONTROL_RATE_HZ, say
 
 FRAMES_PER_PHONE = 8

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from learner.audio.mel import FRAME_RATE
-from learner.corpus.labels import Interval
+from learner.labels.intervals import Interval
 from tests.helpers.cli import run_cli
 from tubetalk.studies.abx import MANNER_BY_PHONE, PLACE_BY_PHONE
 from tubetalk.studies.cepstra import BAND_COUNT

@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 
 import trm
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from trm.babble import generate_babble, generate_utterance, sample_phones
 from trm.postures import PHONES

@@ -3,7 +3,7 @@
 from learner.config import HardwareResources, config_from_settings
 from learner.corpus.dataset import load_dataset
 from learner.methods.registry import build_objective
-from learner.processes.pool import InlineSynthesisPool
+from learner.simulation.pool import InlineSynthesisPool
 from learner.training.defaults import resolve_default_sizes
 from learner.training.step_records import read_step_records
 from learner.training.workers import LocalWorkerGroup

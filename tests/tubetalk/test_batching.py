@@ -7,10 +7,10 @@ import torch
 
 import trm
 import tubetalk
-from learner.audio.codec import read_recording
 from learner.audio.frontend import extract_features
+from learner.audio.io.codec import read_recording
 from learner.inference.networks import NetworkInverter
-from learner.inference.scheduling import group_by_length, use_one_blas_thread
+from learner.parallel.scheduling import group_by_length, use_one_blas_thread
 from tests.helpers.model_files import extract_model
 from trm.postures import TRACT_RADIUS_NAMES
 

@@ -10,7 +10,7 @@ import pytest
 
 import trm
 import tubetalk
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.levels import compute_rms
 from learner.audio.mel import SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_sentence_snr
@@ -21,7 +21,7 @@ from trm.postures import REST_RADII_CM, TRACT_RADIUS_NAMES
 INVERT_WITHOUT_TRAINING_CODE = """
 import sys
 
-for name in ("ray", "learner.methods", "learner.training", "learner.nn.muon", "learner.processes"):
+for name in ("ray", "learner.methods", "learner.training", "learner.optim", "learner.simulation"):
     sys.modules[name] = None  # importing it now raises ModuleNotFoundError
 import tubetalk
 

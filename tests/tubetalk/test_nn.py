@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 import trm
 import tubetalk
-from learner.audio.codec import read_recording
 from learner.audio.frontend import extract_features
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import DECIBELS_PER_UNIT, compute_log_mel
 from learner.inference.batching import predict_padded
 from learner.nn.waveform_gradient import WaveformGradient

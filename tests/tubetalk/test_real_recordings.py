@@ -5,7 +5,7 @@ import pytest
 
 import trm
 import tubetalk
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.levels import compute_rms
 from tests.helpers.signals import make_buzz, make_sentence, make_silence, make_transient
 

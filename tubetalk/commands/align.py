@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from tubetalk.commands.file_batch import process_files
+from tubetalk.batch.runner import process_files
 from tubetalk.commands.path_arguments import PositionalPaths
 
 
@@ -32,7 +32,7 @@ class AlignOptions:
 
 
 def run_align(options: AlignOptions) -> None:
-    from tubetalk.commands.batch_alignment import AlignCommand
+    from tubetalk.batch.alignment import AlignCommand
 
     command = AlignCommand(options)
     with command.pool:

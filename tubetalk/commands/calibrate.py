@@ -29,8 +29,8 @@ class CalibrateOptions:
 
 
 def run_calibrate(options: CalibrateOptions) -> None:
-    from learner.corpus.ema import EMA_SUFFIXES
-    from learner.corpus.sensors import find_audio_paths
+    from learner.ema.channels import find_audio_paths
+    from learner.ema.readers import EMA_SUFFIXES
     from learner.model_config import SENSOR_CHANNELS
     from learner.storage.model_file import BEST_CHECKPOINT, write_model_file
     from learner.training.checkpoints import LAST_CHECKPOINT

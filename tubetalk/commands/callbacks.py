@@ -15,7 +15,7 @@ from matplotlib.image import imread
 from tqdm import tqdm
 
 import tubetalk
-from learner.audio.codec import encode_wav
+from learner.audio.io.codec import encode_wav
 from learner.audio.mel import SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_baseline_snr
 from learner.config import TrainingConfig, config_to_settings
@@ -30,7 +30,7 @@ from learner.training.run import TrainingCallback
 from learner.training.workers import WorkerGroup
 from tubetalk.commands.console import print_line
 from tubetalk.commands.flags import format_flag
-from tubetalk.plots import encode_figure, plot_learning_curves, plot_spectrogram_pairs
+from tubetalk.view.plotting import encode_figure, plot_learning_curves, plot_spectrogram_pairs
 
 logger = logging.getLogger(__name__)
 

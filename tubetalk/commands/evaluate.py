@@ -40,7 +40,7 @@ class EvaluateOptions:
 
 
 def run_evaluate(options: EvaluateOptions) -> None:
-    from learner.corpus.sensors import find_audio_paths
+    from learner.ema.channels import find_audio_paths
     from learner.storage.atomic import make_unique_path
     from tubetalk.evaluation.report import REPORT_FILE_NAMES, format_summary, write_report
     from tubetalk.evaluation.scoring import evaluate_model

@@ -42,7 +42,7 @@ class ExperimentOptions:
 
 
 def run_experiments(options: ExperimentOptions) -> None:
-    from tubetalk.commands.experiment_runner import ExperimentRunner
+    from tubetalk.studies.experiments import ExperimentRunner
 
     if options.out.exists() and (options.out.is_file() or any(options.out.iterdir())):
         raise InputError(f"{options.out}: is not an empty directory: choose another --out")

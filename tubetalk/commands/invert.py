@@ -47,8 +47,8 @@ def run_invert(options: InvertOptions) -> None:
 
 
 def _invert_files(options: InvertOptions) -> None:
-    from tubetalk.commands.batch_inversion import InvertCommand
-    from tubetalk.commands.recording_batches import process_recordings
+    from tubetalk.batch.inversion import InvertCommand
+    from tubetalk.batch.recording_batches import process_recordings
 
     command = InvertCommand(options)
     failure_count = process_recordings(

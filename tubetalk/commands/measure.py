@@ -53,6 +53,6 @@ class MeasureOptions:
 
 
 def run_measure(options: MeasureOptions) -> None:
-    from tubetalk.commands.batch_measurement import measure_corpus
+    from tubetalk.batch.measurement import measure_corpus
 
     measure_corpus(options)

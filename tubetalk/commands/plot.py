@@ -12,7 +12,7 @@ from trm.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from tubetalk.measurement.variables import Variable
+    from tubetalk.token_tables.variables import Variable
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 PRINT_DPI = 200
@@ -49,7 +49,7 @@ class PlotOptions:
 def run_plot(options: PlotOptions) -> None:
     from learner.storage.atomic import write_atomically
     from tubetalk.formats.output_paths import check_output_paths
-    from tubetalk.plots import encode_figure
+    from tubetalk.view.plotting import encode_figure
 
     if not options.table.is_file():
         raise InputError(f"{options.table}: no such file")
@@ -64,13 +64,13 @@ def run_plot(options: PlotOptions) -> None:
 
 
 def build_figure(options: PlotOptions) -> "Figure":
-    from tubetalk.measurement.curves import TokenFile
-    from tubetalk.measurement.figures import (
+    from tubetalk.token_tables.curves import TokenFile
+    from tubetalk.token_tables.figures import (
         plot_token_table,
         select_vowel_midpoints,
         split_conditions,
     )
-    from tubetalk.measurement.variables import select_variables
+    from tubetalk.token_tables.variables import select_variables
 
     file = TokenFile(options.table)
     variables = select_variables(options.variables, file.variables) or [

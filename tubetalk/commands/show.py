@@ -62,10 +62,10 @@ def run_show(options: ShowOptions) -> None:
 
 
 def _build_scene(options: ShowOptions, output_format: str) -> "Scene":
-    from learner.audio.codec import read_recording
+    from learner.audio.io.codec import read_recording
     from learner.audio.mel import SAMPLE_RATE
     from tubetalk.commands.show_tiers import find_optional_transcript, find_tiers
-    from tubetalk.feedback.alignment import are_same_words
+    from tubetalk.phones.alignment import are_same_words
     from tubetalk.view.scene import (
         MAX_COMPARISON_SECONDS,
         MAX_DURATION_SECONDS,
@@ -104,8 +104,8 @@ def _encode_scene(scene: "Scene", output_format: str, options: ShowOptions) -> b
         return render_page(scene, options.time).encode()
 
     # Imported only here, so that a page does not wait for matplotlib.
-    from tubetalk.plots import encode_figure
     from tubetalk.view.figure import plot_scene
+    from tubetalk.view.plotting import encode_figure
     from tubetalk.view.video import encode_gif, encode_video
 
     if output_format == "mp4":

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from learner.alignment.forced_alignment import align_recording
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.forced_alignment import align_recording
-from learner.corpus.label_formats import find_phones, find_words
-from learner.corpus.labels import Interval
 from learner.corpus.layouts import find_transcript
+from learner.labels.formats import find_phones, find_words
+from learner.labels.intervals import Interval
 from trm.errors import InputError
 from tubetalk.model import Model
-from tubetalk.phone_recognition import is_recognized_tier, recognize_phones
+from tubetalk.phones.recognition import is_recognized_tier, recognize_phones
 
 logger = logging.getLogger(__name__)
 

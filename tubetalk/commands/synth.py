@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from tubetalk.commands.file_batch import process_files
+from tubetalk.batch.runner import process_files
 from tubetalk.commands.path_arguments import PositionalPaths
 
 
@@ -26,7 +26,7 @@ class SynthOptions:
 def run_synth(options: SynthOptions) -> None:
     from learner.storage.discovery import find_recordings
     from learner.storage.generated_files import hash_file
-    from tubetalk.formats.manifest import ManifestEntry
+    from tubetalk.batch.manifest import ManifestEntry
     from tubetalk.formats.output_paths import check_output_paths, make_output_stems
 
     inputs = find_recordings(options.files, suffixes={".trm"}, description=".trm files")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import mannwhitneyu
 
-from learner.corpus.labels import Interval, get_frame_indices
+from learner.labels.intervals import Interval, get_frame_indices
 from trm.parameters import ControlColumn
 from trm.postures import PHONES, VOWELS
 from trm.utterance import Utterance

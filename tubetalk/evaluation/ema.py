@@ -12,13 +12,13 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from learner.audio.mel import FRAME_RATE
-from learner.corpus.ema import EmaRecording
-from learner.corpus.labels import Interval, crop_intervals
-from learner.corpus.sensors import (
+from learner.ema.channels import (
     find_sentence_spans,
     sample_sensor_channels,
     sample_velum_lowering,
 )
+from learner.ema.readers import EmaRecording
+from learner.labels.intervals import Interval, crop_intervals
 from learner.model_config import SENSOR_CHANNELS
 from trm.postures import TRACT_RADIUS_NAMES, VOWELS
 from tubetalk.evaluation.articulation import NASALS, compute_auc

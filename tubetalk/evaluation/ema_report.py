@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from learner.audio.mel import FRAME_RATE
 from learner.model_config import SENSOR_CHANNELS
 from tubetalk.evaluation.ema import Sentence, predict_with_probe
-from tubetalk.plots import create_figure, escape_mathtext
+from tubetalk.view.plotting import create_figure, escape_mathtext
 
 MAX_PLOTTED_SPEAKERS = 4
 MAX_PLOTTED_FRAMES = 6 * FRAME_RATE

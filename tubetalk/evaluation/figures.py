@@ -11,7 +11,7 @@ from trm.formants import compute_formants
 from trm.parameters import SECTION_REGIONS
 from trm.postures import VOWELS
 from trm.utterance import Utterance
-from tubetalk.plots import SNR_LABEL, create_figure, escape_mathtext
+from tubetalk.view.plotting import SNR_LABEL, create_figure, escape_mathtext
 
 TRACT_SHAPE_COLUMN_COUNT = 7
 

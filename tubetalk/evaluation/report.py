@@ -19,7 +19,7 @@ from tubetalk.evaluation.figures import (
 )
 from tubetalk.evaluation.scoring import Evaluation
 from tubetalk.formats.tables import encode_records
-from tubetalk.plots import encode_figure, plot_spectrogram_pairs
+from tubetalk.view.plotting import encode_figure, plot_spectrogram_pairs
 
 TABLE_FILE_NAMES = ("summary.json", "clips.csv", "speakers.csv")
 FIGURE_FILE_NAMES = (

@@ -13,17 +13,17 @@ import numpy as np
 from pystoi import stoi
 from tqdm import tqdm
 
-from learner.audio.augmentation import DEGRADATIONS
+from learner.alignment.transcripts import is_english
+from learner.audio.augmentation.degradation import DEGRADATIONS
 from learner.audio.levels import compute_gain, compute_rms
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_baseline_snr, compute_local_snr, compute_sentence_snr
 from learner.audio.speech_presence import recording_contains_speech
-from learner.corpus.ema import EmaRecording
-from learner.corpus.label_formats import RECOGNIZED_TIER
-from learner.corpus.labels import Interval, crop_intervals
 from learner.corpus.layouts import find_transcript, get_speaker_names
-from learner.corpus.sensors import find_ema, get_ema_speaker, read_labeled_recording
-from learner.corpus.transcripts import is_english
+from learner.ema.channels import find_ema, get_ema_speaker, read_labeled_recording
+from learner.ema.readers import EmaRecording
+from learner.labels.formats import RECOGNIZED_TIER
+from learner.labels.intervals import Interval, crop_intervals
 from trm.errors import InputError, describe_file_error
 from trm.postures import TRACT_RADIUS_NAMES
 from trm.utterance import Utterance
@@ -37,7 +37,7 @@ from tubetalk.evaluation.ema import (
 )
 from tubetalk.evaluation.wer import MAX_CLIP_SECONDS, Recognizer, WerScorer
 from tubetalk.model import Model
-from tubetalk.phone_recognition import is_recognized_tier
+from tubetalk.phones.recognition import is_recognized_tier
 from tubetalk.result import Result
 
 logger = logging.getLogger(__name__)

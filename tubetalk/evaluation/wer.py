@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.cache import hash_samples, load_or_compute_json
+from learner.storage.array_cache import hash_samples, load_or_compute_json
 
 WHISPER_MODEL_NAME = "openai/whisper-base"
 MAX_CLIP_SECONDS = 30  # Whisper's input window

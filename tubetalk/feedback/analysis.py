@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tubetalk.acoustic_variables import FORMANT_NAMES
 from tubetalk.feedback.phonetics import PHONE_INDEX, PHONES
 from tubetalk.model import Model
-from tubetalk.phone_recognition import predict_log_posteriors
+from tubetalk.phones.recognition import predict_log_posteriors
 from tubetalk.result import Result
-from tubetalk.sensors import AVERAGE_SPEAKER, estimate_sensors, stack_radii
+from tubetalk.tracks.acoustic_variables import FORMANT_NAMES
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, estimate_sensors, stack_radii
 
 # A formant that is an octave from the tube's resonance is taken to be another formant.
 MAX_LOG_FORMANT_ERROR = np.log(2)

@@ -10,24 +10,24 @@ from typing import Any, Literal
 
 import numpy as np
 
-from learner.audio.codec import read_recording
+from learner.alignment.forced_alignment import align_recording
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
-from learner.corpus.forced_alignment import align_recording
-from learner.corpus.label_formats import find_phones, find_words
-from learner.corpus.labels import Interval
+from learner.labels.formats import find_phones, find_words
+from learner.labels.intervals import Interval
 from trm.errors import InputError
 from trm.postures import VOWELS
 from tubetalk.audio_input import Audio, Recording, load_recording
 from tubetalk.feedback.advice import advise_on_duration, advise_on_quality
-from tubetalk.feedback.alignment import MAX_SECONDS, FrameAlignment, align_posteriors
 from tubetalk.feedback.analysis import analyze_result
 from tubetalk.feedback.pairing import PhonePair, pair_phones
 from tubetalk.feedback.scoring import score_pair
 from tubetalk.feedback.thresholds import Thresholds, read_thresholds
-from tubetalk.measurement.tokens import get_ipa_symbol
 from tubetalk.model import Model
-from tubetalk.phone_recognition import recognize_phones
+from tubetalk.phones.alignment import MAX_SECONDS, FrameAlignment, align_posteriors
+from tubetalk.phones.recognition import recognize_phones
 from tubetalk.result import Result
+from tubetalk.token_tables.tokens import get_ipa_symbol
 
 Status = Literal["ok", "different_words", "poor_fit", "no_speech"]
 

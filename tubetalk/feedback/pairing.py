@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from learner.audio.mel import FRAME_RATE
-from learner.corpus.labels import Interval, get_frame_indices
-from tubetalk.feedback.alignment import FrameAlignment
+from learner.labels.intervals import Interval, get_frame_indices
 from tubetalk.feedback.analysis import Analysis
 from tubetalk.feedback.phonetics import PAUSE, PHONE_INDEX
+from tubetalk.phones.alignment import FrameAlignment
 
 MIN_FRAME_WEIGHT = 1e-3
 # Added to both durations, so that an error of a frame or two in a short phone is a small ratio.

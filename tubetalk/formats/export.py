@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from learner.audio.codec import encode_wav
+from learner.audio.io.codec import encode_wav
 from learner.storage.atomic import write_atomically
 from trm.errors import InputError
 from trm.file_format import encode_trm
@@ -15,7 +15,7 @@ from trm.utterance import Utterance
 from tubetalk.formats.output_paths import check_output_paths
 from tubetalk.formats.praat import encode_collection
 from tubetalk.formats.tables import encode_csv, encode_parquet
-from tubetalk.tracks import MEASURED_TRACKS, SENSOR_TRACKS
+from tubetalk.tracks.names import MEASURED_TRACKS, SENSOR_TRACKS
 
 
 class ExportableResult(Protocol):

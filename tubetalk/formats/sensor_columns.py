@@ -8,7 +8,7 @@ import numpy as np
 from learner.model_config import SENSOR_CHANNELS
 from trm.errors import InputError
 from tubetalk.formats.tables import format_column_name
-from tubetalk.sensors import AVERAGE_SPEAKER, SensorStatistics
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics
 
 POSITION_COLUMNS = tuple(format_column_name(name, "mm") for name in SENSOR_CHANNELS)
 # Only a calibrated model's tables have these. They relate its coordinates to the average speaker's.

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import tubetalk
-from learner.audio.codec import encode_wav, read_recording
+from learner.audio.io.codec import encode_wav, read_recording
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.labels import Interval
+from learner.labels.intervals import Interval
 from learner.storage.discovery import InputFile
 from trm.errors import InputError
 from tubetalk.formats.tables import encode_csv

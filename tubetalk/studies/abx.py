@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from learner.corpus.labels import get_frame_indices
+from learner.labels.intervals import get_frame_indices
 from trm.errors import InputError
 from trm.jit import compile_cached
 from trm.postures import VOWELS

@@ -16,8 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 import tubetalk
-from learner.audio.codec import encode_wav
-from tubetalk.plots import create_figure
+from learner.audio.io.codec import encode_wav
 from tubetalk.studies.cepstra import BAND_COUNT, resynthesize_cepstra
 from tubetalk.studies.data import (
     StudyUtterance,
@@ -37,6 +36,7 @@ from tubetalk.studies.training import (
     make_optimizer_step,
     train_network,
 )
+from tubetalk.view.plotting import create_figure
 
 DEFAULT_STEP_COUNT = 1200
 CURVE_INTERVAL_COUNT = 15

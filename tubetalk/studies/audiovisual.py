@@ -7,8 +7,8 @@ import av
 import numpy as np
 from scipy.fft import dct
 
-from learner.audio.codec import read_recording
-from learner.audio.decoding import SELF_CONTAINED_OPTIONS
+from learner.audio.io.codec import read_recording
+from learner.audio.io.decoding import SELF_CONTAINED_OPTIONS
 from learner.audio.levels import normalize_level
 from learner.audio.mel import FFT_SIZE, MEL_FILTERS, SAMPLE_RATE
 from trm.errors import InputError

@@ -12,22 +12,22 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from learner.audio.codec import read_recording
 from learner.audio.frontend import extract_features
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE
-from learner.corpus.ema import EMA_SUFFIXES, EmaRecording, read_ema
-from learner.corpus.label_formats import find_phones
-from learner.corpus.labels import Interval
 from learner.corpus.layouts import get_speaker_directory
-from learner.corpus.sensors import SPEAKER_PREFIX_PATTERN, is_measured_ema
 from learner.corpus.splits import shuffle_items, split_items
+from learner.ema.channels import SPEAKER_PREFIX_PATTERN, is_measured_ema
+from learner.ema.readers import EMA_SUFFIXES, EmaRecording, read_ema
 from learner.inference.base import Inverter
+from learner.labels.formats import find_phones
+from learner.labels.intervals import Interval
 from learner.storage.discovery import RECORDING_SUFFIXES, InputFile, find_recordings
 from trm.errors import InputError
 from trm.parameters import ControlColumn
-from tubetalk.evaluation.guided_pca import GuidedPca
 from tubetalk.model import Model
 from tubetalk.studies.cepstra import compute_cepstra
+from tubetalk.studies.guided_pca import GuidedPca
 from tubetalk.studies.options import StudyConfig
 
 logger = logging.getLogger(__name__)

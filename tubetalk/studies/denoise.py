@@ -11,11 +11,10 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 import tubetalk
-from learner.audio.augmentation import add_noise
-from learner.audio.codec import encode_wav
+from learner.audio.augmentation.degradation import add_noise
+from learner.audio.io.codec import encode_wav
 from learner.audio.levels import normalize_level
 from learner.audio.mel import compute_log_mel
-from tubetalk.plots import create_figure
 from tubetalk.studies.cepstra import BAND_COUNT, compute_cepstra, resynthesize_cepstra
 from tubetalk.studies.data import (
     MOVEMENT_TYPES,
@@ -35,6 +34,7 @@ from tubetalk.studies.training import (
     iterate_trials,
     make_optimizer_step,
 )
+from tubetalk.view.plotting import create_figure
 
 DEFAULT_STEP_COUNT = 3000
 CURVE_POINT_COUNT = 20

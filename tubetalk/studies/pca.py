@@ -13,15 +13,13 @@ from matplotlib.figure import Figure
 
 import tubetalk
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.ema import SENSORS, EmaRecording, read_ema
-from learner.corpus.sensors import find_audio_paths, read_labeled_recording
+from learner.ema.channels import find_audio_paths, read_labeled_recording
+from learner.ema.readers import SENSORS, EmaRecording, read_ema
 from learner.model_config import SENSOR_NAMES
 from trm.errors import InputError
-from tubetalk.evaluation.guided_pca import STAGES, GuidedPca, select_complete_frames
 from tubetalk.formats.output_paths import make_output_stems
 from tubetalk.formats.tables import TIME_COLUMN, encode_records
 from tubetalk.model import Model
-from tubetalk.plots import create_figure, escape_mathtext
 from tubetalk.studies.data import (
     UtteranceFiles,
     find_input_files,
@@ -29,6 +27,7 @@ from tubetalk.studies.data import (
     is_recording,
     select_common_sensors,
 )
+from tubetalk.studies.guided_pca import STAGES, GuidedPca, select_complete_frames
 from tubetalk.studies.options import StudyConfig
 from tubetalk.studies.reporting import (
     JSON_DECIMALS,
@@ -36,6 +35,7 @@ from tubetalk.studies.reporting import (
     format_percentage,
     summarize_seeds,
 )
+from tubetalk.view.plotting import create_figure, escape_mathtext
 
 # Neighboring frames are correlated, so contiguous blocks of frames are held out.
 BLOCK_COUNT = 20

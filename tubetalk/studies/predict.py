@@ -15,7 +15,6 @@ from tqdm import tqdm
 
 from learner.corpus.splits import shuffle_items
 from trm.errors import InputError
-from tubetalk.plots import create_figure
 from tubetalk.studies.audiovisual import (
     FRAME_MS,
     IMAGE_SIZE,
@@ -37,6 +36,7 @@ from tubetalk.studies.training import (
     iterate_trials,
     train_network,
 )
+from tubetalk.view.plotting import create_figure
 
 DEFAULT_STEP_COUNT = 300
 BATCH_SIZE = 96

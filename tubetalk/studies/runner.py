@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable
 
-from tubetalk.formats.manifest import ManifestEntry
+from tubetalk.batch.manifest import ManifestEntry
 from tubetalk.formats.output_paths import check_output_paths
-from tubetalk.plots import encode_figure
 from tubetalk.studies import agent, denoise, pca, predict, units
 from tubetalk.studies.data import find_input_files
 from tubetalk.studies.options import StudyConfig, StudyName
 from tubetalk.studies.reporting import StudyResult
+from tubetalk.view.plotting import encode_figure
 
 STUDIES: dict[StudyName, Callable[[StudyConfig], StudyResult]] = {
     "pca": pca.run_pca_study,

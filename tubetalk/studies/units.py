@@ -12,12 +12,12 @@ from torch.nn.functional import mse_loss
 
 import tubetalk
 from trm.errors import InputError
-from tubetalk.plots import create_figure
 from tubetalk.studies.abx import AbxTask
 from tubetalk.studies.data import StudyUtterance, load_speaker_split, split_utterance_files
 from tubetalk.studies.options import StudyConfig
 from tubetalk.studies.reporting import StudyResult, format_percentage, plot_bars, summarize_trials
 from tubetalk.studies.training import build_mlp, iterate_trials, make_optimizer_step
+from tubetalk.view.plotting import create_figure
 
 DEFAULT_STEP_COUNT = 1500
 VALIDATION_FRACTION = 0.2

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from learner.audio.mel import FRAME_RATE
-from tubetalk.plots import create_figure, escape_mathtext
 from tubetalk.view import anatomy
 from tubetalk.view.mouth import FrameUpdater, plot_mouth
+from tubetalk.view.plotting import create_figure, escape_mathtext
 from tubetalk.view.scene import FREQUENCY_TICKS, SPEAKER_COLORS, TRACK_TITLES, Scene, Tier
 
 FIGURE_SIZE_INCHES = (12.8, 7.2)

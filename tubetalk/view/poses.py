@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from learner.model_config import SENSOR_NAMES
-from tubetalk.sensors import AVERAGE_SPEAKER, estimate_sensors, stack_radii
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, estimate_sensors, stack_radii
 from tubetalk.view import anatomy
 from tubetalk.view.constrictions import (
     FRICATIVE_GAP_MM,

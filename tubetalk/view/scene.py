@@ -18,10 +18,10 @@ from learner.audio.mel import (
     compute_log_mel,
     frame_signal,
 )
-from learner.corpus.labels import Interval
+from learner.labels.intervals import Interval
 from trm.errors import InputError
 from trm.parameters import SECTION_REGIONS
-from tubetalk.tracks import UNITS
+from tubetalk.tracks.names import UNITS
 from tubetalk.view.anatomy import COMPARISON_COLOR
 from tubetalk.view.poses import POSE_TRACK_NAMES, compute_poses
 

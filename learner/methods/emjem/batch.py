@@ -9,7 +9,7 @@ from torch import Tensor
 from learner.methods.base import TensorBatch
 from learner.nn.emjem import EmJEmNetwork
 from learner.nn.sequence_batching import compute_offsets, concatenate_ranges, upload_array
-from learner.processes.records import (
+from learner.simulation.records import (
     SynthesisResult,
 )
 

@@ -25,8 +25,10 @@ from learner.methods.batch_sizes import DefaultBatchSizes, resolve_batch_sizes
 from learner.methods.emjem.batch import ReplayTensors
 from learner.methods.emjem.objective import EmJEmObjective
 from learner.model_config import EmJEmModelConfig, ModelConfig, ProcessConfig
-from learner.processes.protocol import ForwardProcess, load_process
-from learner.processes.records import (
+from learner.processes.tube import TubeProcess
+from learner.simulation.execution import simulate_midpoint
+from learner.simulation.protocol import ForwardProcess, load_process
+from learner.simulation.records import (
     FixedGain,
     Level,
     Request,
@@ -35,8 +37,6 @@ from learner.processes.records import (
     TargetPeak,
     TargetRms,
 )
-from learner.processes.simulation import simulate_midpoint
-from learner.processes.tube import TubeProcess
 from trm.errors import InputError
 from trm.parameters import FULL_VOLUME_DB, VoiceColumn
 from trm.synthesis import FULL_SCALE_PEAK

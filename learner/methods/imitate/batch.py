@@ -25,8 +25,8 @@ class InputCrops(TensorBatch):
 
 
 @dataclass(frozen=True)
-class TeacherCrops(TensorBatch):
-    """Crops of `TeacherTargets`, with formants scaled to each crop's voice."""
+class LabelerCrops(TensorBatch):
+    """Crops of `LabelerTargets`, with formants scaled to each crop's voice."""
 
     mask: Tensor
     """(batch, frames, 1): 1 where the frame has targets, and 0 in added silence."""
@@ -54,7 +54,7 @@ class SpeechCrops(InputCrops):
     """(batch, frames, 8), zero in unlabeled frames."""
     degraded_indices: Tensor
     """(degraded crops,) the rows whose `input_mel` is a degraded version of `target_mel`."""
-    teacher: TeacherCrops | None = None
+    labeler_targets: LabelerCrops | None = None
     """Present with `guide` ema."""
 
 

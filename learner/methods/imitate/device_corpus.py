@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from learner.audio.augmentation.variants import NO_SOURCE_FRAME
 from learner.audio.mel import SILENCE_VALUE
 from learner.corpus.examples import TrainingExample
-from learner.corpus.labels import UNLABELED
-from learner.corpus.variants import NO_SOURCE_FRAME
-from learner.methods.imitate.batch import CROP_FRAMES, SpeechCrops, TeacherCrops
+from learner.labels.intervals import UNLABELED
+from learner.methods.imitate.batch import CROP_FRAMES, LabelerCrops, SpeechCrops
 from learner.methods.imitate.postures import LabelPostures
 from learner.nn.sequence_batching import compute_offsets
 
-TEACHER_TRACK_NAMES = [
-    item.name for item in dataclasses.fields(TeacherCrops) if item.name != "mask"
+LABELER_TRACK_NAMES = [
+    item.name for item in dataclasses.fields(LabelerCrops) if item.name != "mask"
 ]
 
 
@@ -81,7 +81,7 @@ class DeviceCorpus:
             posture_targets=posture_targets,
             posture_weights=posture_weights,
             degraded_indices=torch.arange(degraded_count, device=self.device),
-            teacher=self._gather_teacher_crops(annotation_rows, ~is_unannotated, indices),
+            labeler_targets=self._gather_labeler_crops(annotation_rows, ~is_unannotated, indices),
         )
 
     def _load_annotations(self, examples: Sequence[TrainingExample]) -> None:
@@ -92,24 +92,24 @@ class DeviceCorpus:
         self.annotation_offsets = self._upload([offsets[id(item.annotations)] for item in examples])
         self.phones = self._concatenate(phones)
         self.phone_progress = self._concatenate([item.phone_progress for item in annotations])
-        self.teacher_tracks: dict[str, Tensor] = {}
-        if annotations[0].teacher_targets is not None:
-            for name in TEACHER_TRACK_NAMES:
-                tracks = [getattr(item.teacher_targets, name) for item in annotations]
-                self.teacher_tracks[name] = self._concatenate(tracks)
+        self.labeler_tracks: dict[str, Tensor] = {}
+        if annotations[0].labeler_targets is not None:
+            for name in LABELER_TRACK_NAMES:
+                tracks = [getattr(item.labeler_targets, name) for item in annotations]
+                self.labeler_tracks[name] = self._concatenate(tracks)
 
     def _gather_mel(self, rows: Tensor, is_padding: Tensor) -> Tensor:
         mel = self.mel.index_select(0, rows.flatten()).unflatten(0, rows.shape).float()
         return mel.masked_fill_(is_padding[..., None], SILENCE_VALUE)
 
-    def _gather_teacher_crops(
+    def _gather_labeler_crops(
         self, rows: Tensor, is_annotated: Tensor, indices: Tensor
-    ) -> TeacherCrops | None:
-        if not self.teacher_tracks:
+    ) -> LabelerCrops | None:
+        if not self.labeler_tracks:
             return None
-        tracks = {name: track[rows].float() for name, track in self.teacher_tracks.items()}
+        tracks = {name: track[rows].float() for name, track in self.labeler_tracks.items()}
         tracks["formants_hz"] *= self.formant_scales[indices, None, None]
-        return TeacherCrops(mask=is_annotated[..., None].float(), **tracks)
+        return LabelerCrops(mask=is_annotated[..., None].float(), **tracks)
 
     def _upload(self, values: Sequence[object] | np.ndarray) -> Tensor:
         return torch.from_numpy(np.array(values)).to(self.device)

@@ -1,11 +1,11 @@
-"""The losses of `guide` ema, against the teachers' targets."""
+"""The losses of `guide` ema, against the labelers' targets."""
 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from learner.corpus.teacher_targets import COMPONENT_COUNT
+from learner.corpus.labeler_targets import COMPONENT_COUNT
 from learner.methods.base import Losses
-from learner.methods.imitate.batch import TeacherCrops
+from learner.methods.imitate.batch import LabelerCrops
 from learner.methods.imitate.formant_loss import compute_formant_loss
 from learner.methods.imitate.losses import (
     compute_closure_loss,
@@ -37,7 +37,7 @@ class EmaGuidance(nn.Module):
         output: InverseOutput,
         imitation: TubeParameters,
         sensor_head: SensorHead,
-        targets: TeacherCrops,
+        targets: LabelerCrops,
     ) -> Losses:
         radii, controls, mask = imitation.tract_radii, imitation.controls, targets.mask
         sensors_mm = sensor_head.convert_to_mm(targets.sensors)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import trm
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.frontend import extract_features
 from learner.audio.mel import MEL_BIN_COUNT, SAMPLE_RATE
 from learner.corpus.examples import TrainingExample
@@ -39,7 +39,7 @@ MEAN_NOISE_STD, STD_NOISE_STD = 0.0125, 0.007  # on each bin of the statistics, 
 def fit_length_estimator(
     estimator: LengthEstimator, examples: Sequence[TrainingExample], rng: np.random.Generator
 ) -> None:
-    """Fit `estimator` to the teacher's lengths of `examples` and to babble, then freeze it."""
+    """Fit `estimator` to the labeler's lengths of `examples` and to babble, then freeze it."""
     examples = [examples[index] for index in rng.permutation(len(examples))[:MAX_EXAMPLE_COUNT]]
     pairs = [_stack_examples(examples)]
     babble_count = min(len(examples) // EXAMPLES_PER_BABBLE, MAX_BABBLE_COUNT)
@@ -96,7 +96,7 @@ def _stack_examples(examples: Sequence[TrainingExample]) -> tuple[Tensor, Tensor
     """Return (examples, 2 * bins + 1) speaker statistics, and (examples,) lengths in cm."""
     lengths_cm = []
     for example in examples:
-        targets = example.annotations.teacher_targets
+        targets = example.annotations.labeler_targets
         assert targets is not None
         lengths_cm.append(float(targets.length_cm) / example.formant_scale)
     statistics = [example.features.speaker_statistics for example in examples]

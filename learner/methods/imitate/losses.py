@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from learner.audio.mel import DECIBELS_PER_UNIT, LOG_SPAN, REFERENCE_RMS, SILENCE_THRESHOLD
 from learner.config import LossWeights
-from learner.corpus.labels import UNLABELED
+from learner.labels.intervals import UNLABELED
 from learner.methods.base import Losses
 from learner.nn.articulatory_model import TractColumn, TubeParameters
 from learner.nn.features import build_dct_basis

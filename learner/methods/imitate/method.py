@@ -23,10 +23,10 @@ from learner.model_config import (
     SensorConfig,
 )
 from learner.nn.layers import to_module_tensor
-from learner.nn.optimization import build_muon_and_adam, compute_lr_multiplier
-from learner.nn.weight_average import use_trained_weights
-from learner.processes.records import FixedGain, Request, SynthesisRequest, SynthesisResult
+from learner.optim.updates import build_muon_and_adam, compute_lr_multiplier
+from learner.optim.weight_average import use_trained_weights
 from learner.processes.tube import make_babble_requests
+from learner.simulation.records import FixedGain, Request, SynthesisRequest, SynthesisResult
 
 STEPS_PER_ROUND = 8
 MAX_BABBLE_STEPS = 40  # pretraining on babble alone, at the start of a new model
@@ -39,7 +39,7 @@ REPLAY_ROWS_PER_CROP = 5  # rows that a round reads from the buffer, per replay 
 MAX_EXPLORATION_STD = 0.15  # of the noise on the inverse network's frame outputs
 
 ESTIMATED_LENGTH_FACTOR_RANGE = (0.98, 1.02)  # left to the voice outputs
-MIN_EMA_KERNEL_FRAMES = 11  # the teachers' targets depend on neighboring syllables
+MIN_EMA_KERNEL_FRAMES = 11  # the labelers' targets depend on neighboring syllables
 
 DEFAULT_LEARNING_RATE = 4e-3
 ADAM_LEARNING_RATE_FACTOR = 0.5
@@ -112,7 +112,7 @@ class ImitateMethod(TrainingMethod):
             self.babble_step_count = 0
             # Without labels, only the starting model can keep the articulation realistic.
             if config.data.guide == "none":
-                self.objective.freeze_teacher()
+                self.objective.freeze_anchor()
 
     @classmethod
     def resolve_default_sizes(

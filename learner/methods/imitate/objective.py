@@ -8,6 +8,7 @@ from torch import Tensor
 
 from learner.config import LossWeights
 from learner.methods.base import Losses, Objective
+from learner.methods.imitate.anchor import Anchor
 from learner.methods.imitate.batch import BabbleCrops, ImitationBatch, InputCrops, SpeechCrops
 from learner.methods.imitate.ema_guidance import EmaGuidance
 from learner.methods.imitate.losses import (
@@ -29,7 +30,6 @@ from learner.methods.imitate.priors import (
     compute_jerk_loss,
     compute_pause_closure_loss,
 )
-from learner.methods.imitate.teacher_guidance import Teacher
 from learner.model_config import ImitateModelConfig
 from learner.nn.articulatory_model import FrameOutput, TubeParameters
 from learner.nn.forward_model import ForwardModel, SpectrogramPrediction
@@ -49,7 +49,7 @@ OPTIONAL_PREFIXES = (
 )
 KERNEL_SUFFIX = ".depthwise_conv.weight"
 PSEUDO_LABEL_CLOSURE_CONFIDENCE = 0.15
-# Reconstructing a crop costs three times as much as learning its teacher targets, so with
+# Reconstructing a crop costs three times as much as learning the labelers' targets, so with
 # `guide` ema only every nth crop of a batch is reconstructed.
 EMA_RECONSTRUCTION_STRIDE = 2
 
@@ -78,11 +78,11 @@ class ImitationObjective(Objective):
         self.reconstruction_stride = EMA_RECONSTRUCTION_STRIDE if is_ema_guided else 1
         self.posture_prior = PosturePrior()
         self.reconstruction_loss = ReconstructionLoss()
-        self.teacher: Teacher | None = None
+        self.anchor: Anchor | None = None
 
-    def freeze_teacher(self) -> None:
-        """Use the current inverse network as the teacher, in place of phone labels."""
-        self.teacher = Teacher(self.inverse)
+    def freeze_anchor(self) -> None:
+        """Use the current inverse network as the anchor, in place of phone labels."""
+        self.anchor = Anchor(self.inverse)
 
     def load_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         """Load all weights. An optional network that `weights` lacks keeps its initial ones.
@@ -162,12 +162,10 @@ class ImitationObjective(Objective):
         if self.ema_guidance is not None:
             return losses | self._compute_ema_losses(output, imitation, prediction, crops)
 
-        if self.teacher is None:
+        if self.anchor is None:
             losses |= self._compute_label_losses(radii, output.phone_logits, crops)
         else:
-            losses |= self.teacher.compute_losses(
-                self.inverse, output, radii, prediction.mel, crops
-            )
+            losses |= self.anchor.compute_losses(self.inverse, output, radii, prediction.mel, crops)
         if len(crops.degraded_indices) > 0:
             losses["degradation_consistency"] = self._compute_consistency_loss(radii, crops)
         return losses
@@ -180,8 +178,12 @@ class ImitationObjective(Objective):
         crops: SpeechCrops,
     ) -> Losses:
         guidance, sensor_head = self.ema_guidance, self.inverse.sensor_head
-        assert guidance is not None and sensor_head is not None and crops.teacher is not None
-        losses = guidance.compute_target_losses(output, imitation, sensor_head, crops.teacher)
+        assert (
+            guidance is not None and sensor_head is not None and crops.labeler_targets is not None
+        )
+        losses = guidance.compute_target_losses(
+            output, imitation, sensor_head, crops.labeler_targets
+        )
         rows = slice(None, None, self.reconstruction_stride)
         mel, statistics = sample_spectrogram(prediction), crops.target_speaker_statistics[rows]
         with autocast(self.device):

@@ -10,11 +10,11 @@ from torch import Tensor
 from learner.audio.frontend import compute_speaker_statistics
 from learner.audio.mel import LOG_SPAN, MEL_BIN_COUNT, SILENCE_THRESHOLD
 from learner.corpus.examples import TrainingExample
-from learner.corpus.labels import UNLABELED
+from learner.labels.intervals import UNLABELED
 from learner.methods.imitate.batch import CROP_FRAMES, BabbleCrops, ReplayCrops, SpeechCrops
 from learner.methods.imitate.device_corpus import DeviceCorpus
 from learner.nn.layers import upload_tensor
-from learner.processes.records import SynthesisResult
+from learner.simulation.records import SynthesisResult
 from trm.parameters import ControlColumn
 
 MAX_PADDING_FRAMES = 8  # digital silence that a crop may include before or after its clip

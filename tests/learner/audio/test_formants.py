@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soxr
 
-from learner.audio.augmentation import apply_telephone_filter
+from learner.audio.augmentation.degradation import apply_telephone_filter
 from learner.audio.formants import measure_formants
 from tests.helpers.signals import make_vowel
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import trm
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.frontend import (
     SPEAKER_STATISTICS_SIZE,
     AudioFeatures,

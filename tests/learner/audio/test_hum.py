@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.frontend import extract_features
 from learner.audio.hum import remove_hum
 from learner.audio.levels import compute_rms

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import trm
-from learner.audio.augmentation import add_noise
+from learner.audio.augmentation.degradation import add_noise
 from learner.audio.pitch import semitones_to_hz, track_pitch
 from tests.helpers.signals import make_sentence, make_vowel
 

@@ -5,7 +5,7 @@ import pytest
 
 from learner.config import HardwareResources, config_from_settings
 from learner.methods.emjem.method import EmJEmMethod
-from learner.processes.records import FixedGain, SynthesisResult, TargetRms
+from learner.simulation.records import FixedGain, SynthesisResult, TargetRms
 from tests.helpers.batches import build_method, load_example
 
 SETTINGS = {"method": "emjem", "width": 4, "epochs": 2, "samples": 1}

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from learner.corpus.examples import ClipAnnotations
-from learner.corpus.teacher_targets import TeacherTargets
+from learner.corpus.labeler_targets import LabelerTargets
 from learner.methods.imitate import length_fitting
 from learner.model_config import LengthEstimatorConfig
 from learner.nn.features import split_speaker_statistics
@@ -26,8 +26,8 @@ def test_sampling_probabilities_remove_most_of_a_correlation():
 def test_estimator_learns_the_length_of_a_scaled_voice_and_is_frozen(monkeypatch):
     monkeypatch.setattr(length_fitting, "EPOCH_COUNT", 20_000)
     example = load_example("long")
-    tracks = {field.name: np.array(16.0) for field in dataclasses.fields(TeacherTargets)}
-    annotations = ClipAnnotations(np.empty(0), np.empty(0), TeacherTargets(**tracks))
+    tracks = {field.name: np.array(16.0) for field in dataclasses.fields(LabelerTargets)}
+    annotations = ClipAnnotations(np.empty(0), np.empty(0), LabelerTargets(**tracks))
     example = dataclasses.replace(example, annotations=annotations, formant_scale=2)
     torch.manual_seed(0)
     estimator = LengthEstimator(LengthEstimatorConfig(width=32))

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from learner.corpus.labels import UNLABELED
+from learner.labels.intervals import UNLABELED
 from learner.methods.imitate.losses import compute_posture_loss
 from learner.methods.imitate.priors import compute_jerk_loss, compute_pause_closure_loss
 from trm.postures import PAUSE_INDEX

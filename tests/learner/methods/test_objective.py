@@ -51,10 +51,10 @@ def test_distillation_trains_only_the_inverse_network(examples):
     objective(sample_step_batch(method, 0))["phone_distillation"].backward()
     assert objective.inverse.head.weight.grad.abs().max() > 0
     assert objective.forward_model.head.weight.grad is None
-    assert all(weight.grad is None for weight in objective.teacher.network.parameters())
+    assert all(weight.grad is None for weight in objective.anchor.network.parameters())
 
 
-def test_teacher_is_not_saved(examples):
+def test_anchor_is_not_saved(examples):
     adapting_weights = build_method(examples, start_from="model").objective.get_weights()
     assert adapting_weights.keys() == build_method(examples).objective.get_weights().keys()
 

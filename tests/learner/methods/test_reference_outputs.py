@@ -53,7 +53,7 @@ def load_crops(crops_class, prefix):
 @pytest.mark.parametrize("case_name", IMITATE_SETTINGS)
 def test_imitate_losses_match_the_reference(case_name):
     objective = build_method([load_example("long")], **IMITATE_SETTINGS[case_name]).objective
-    perturb_weights(objective, seed=2)  # makes the network differ from its teacher
+    perturb_weights(objective, seed=2)  # makes the network differ from its anchor
     batch = ImitationBatch(
         load_crops(SpeechCrops, f"{case_name}/batch/speech/"),
         load_crops(BabbleCrops, f"{case_name}/batch/babble/"),

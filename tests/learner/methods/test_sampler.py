@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from learner.audio.augmentation import apply_telephone_filter
-from learner.audio.codec import read_recording
+from learner.audio.augmentation.degradation import apply_telephone_filter
+from learner.audio.augmentation.variants import NO_SOURCE_FRAME
 from learner.audio.frontend import (
     SPEAKER_STATISTICS_SIZE,
     AudioFeatures,
     extract_features,
 )
+from learner.audio.io.codec import read_recording
 from learner.audio.mel import MEL_BIN_COUNT
 from learner.corpus.examples import ClipAnnotations
-from learner.corpus.labels import label_frames
-from learner.corpus.teacher_targets import TeacherTargets
-from learner.corpus.variants import NO_SOURCE_FRAME
+from learner.corpus.labeler_targets import LabelerTargets
+from learner.labels.intervals import label_frames
 from learner.methods.imitate.batch import CROP_FRAMES
 from learner.methods.imitate.sampler import MAX_PADDING_FRAMES, CropSampler
 from tests.helpers.batches import make_example
@@ -82,9 +82,9 @@ def test_target_statistics_of_a_telephone_crop_are_those_of_the_clean_speech(cli
     )
 
 
-def test_teacher_targets_follow_the_source_frames_and_the_formant_scale():
-    tracks = {field.name: np.arange(300.0)[:, None] for field in dataclasses.fields(TeacherTargets)}
-    targets = TeacherTargets(**tracks)
+def test_labeler_targets_follow_the_source_frames_and_the_formant_scale():
+    tracks = {field.name: np.arange(300.0)[:, None] for field in dataclasses.fields(LabelerTargets)}
+    targets = LabelerTargets(**tracks)
     source_frames = np.r_[[NO_SOURCE_FRAME] * 10, 100:300:2]
     other_example, example = (make_flat_example(source_frames.astype(float)) for _ in range(2))
     annotations = ClipAnnotations(*label_frames([], 300), targets)
@@ -98,7 +98,7 @@ def test_teacher_targets_follow_the_source_frames_and_the_formant_scale():
         for item in (other_example, example)
     ]
     crops = sample_crops(examples, 20)
-    teacher, expected_frames = crops.teacher, crops.input_mel[..., :1]
-    torch.testing.assert_close(teacher.mask, (expected_frames >= 100).float())
-    torch.testing.assert_close(teacher.sensors * teacher.mask, expected_frames * teacher.mask)
-    torch.testing.assert_close(teacher.formants_hz, 2 * teacher.sensors)
+    targets, expected_frames = crops.labeler_targets, crops.input_mel[..., :1]
+    torch.testing.assert_close(targets.mask, (expected_frames >= 100).float())
+    torch.testing.assert_close(targets.sensors * targets.mask, expected_frames * targets.mask)
+    torch.testing.assert_close(targets.formants_hz, 2 * targets.sensors)

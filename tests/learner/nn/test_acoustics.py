@@ -7,8 +7,8 @@ from learner.audio.mel import DECIBELS_PER_UNIT
 from learner.nn.acoustics import SteadyStateAcoustics, _MeanLorentzian, _WindowSum
 from learner.nn.features import power_to_mel
 from learner.nn.transfer_function import _PowerRatios
-from learner.processes.records import FixedGain, SynthesisRequest
 from learner.processes.tube import synthesize_results
+from learner.simulation.records import FixedGain, SynthesisRequest
 
 GAIN = 100
 

@@ -6,8 +6,9 @@ import pytest
 
 import trm
 from learner.audio.mel import FRAME_RATE, MEL_BIN_COUNT, SAMPLE_RATE
-from learner.processes.pool import InlineSynthesisPool, ProcessSynthesisPool
-from learner.processes.records import (
+from learner.processes.tube import make_babble_requests, synthesize_requests, synthesize_results
+from learner.simulation.pool import InlineSynthesisPool, ProcessSynthesisPool
+from learner.simulation.records import (
     FixedGain,
     SynthesisRequest,
     TargetPeak,
@@ -15,7 +16,6 @@ from learner.processes.records import (
     decode_results,
     encode_requests,
 )
-from learner.processes.tube import make_babble_requests, synthesize_requests, synthesize_results
 from trm.babble import generate_babble
 
 

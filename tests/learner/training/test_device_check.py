@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from learner.nn.muon import Muon
+from learner.optim.muon import Muon
 from learner.training.device_check import check_cuda, check_training_step
 from trm.errors import InputError
 

@@ -10,15 +10,15 @@ import tubetalk
 from examples.arm import Arm, draw_strokes
 from learner.config import config_from_settings
 from learner.model_config import ProcessConfig
-from learner.processes.protocol import load_process
-from learner.processes.records import (
+from learner.simulation.execution import simulate_requests
+from learner.simulation.protocol import load_process
+from learner.simulation.records import (
     FixedGain,
     SynthesisRequest,
     decode_results,
     encode_requests,
     select_shard,
 )
-from learner.processes.simulation import simulate_requests
 from learner.storage.model_file import read_model_file, write_model_file
 from learner.training.run import run_training
 from learner.training.workers import open_inline_workers

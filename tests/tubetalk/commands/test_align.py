@@ -5,13 +5,13 @@ import pytest
 import soundfile
 from parselmouth.praat import call
 
-from learner.corpus import forced_alignment
-from learner.corpus.label_formats import find_phones, find_words
-from learner.corpus.textgrid import read_textgrid
-from learner.corpus.window_decoder import WindowDecoder
+from learner.alignment import forced_alignment
+from learner.alignment.window_decoder import WindowDecoder
+from learner.labels.formats import find_phones, find_words
+from learner.labels.textgrid import read_textgrid
 from tests.helpers.cli import run_cli
 from tests.helpers.spoken_sentences import synthesize_words
-from tubetalk.commands import alignment_pool
+from tubetalk.batch import alignment_pool
 
 
 @pytest.fixture

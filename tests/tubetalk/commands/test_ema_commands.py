@@ -16,7 +16,7 @@ from tests.helpers.sensor_models import (
     write_sensor_table,
 )
 from tests.helpers.studies import run_study_command
-from tubetalk.sensors import AVERAGE_SPEAKER
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER
 
 
 @pytest.fixture(scope="module")

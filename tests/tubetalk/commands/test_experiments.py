@@ -6,9 +6,9 @@ import pytest
 
 import tubetalk
 from tests.helpers.cli import run_cli
-from tubetalk.commands import experiment_runner
-from tubetalk.commands.experiment_runner import ExperimentRunner, make_splits
 from tubetalk.commands.experiments import ExperimentOptions
+from tubetalk.studies import experiments as experiment_runner
+from tubetalk.studies.experiments import ExperimentRunner, make_splits
 
 
 def test_splits_are_disjoint_and_hold_out_every_speaker(tmp_path):

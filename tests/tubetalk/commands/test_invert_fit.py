@@ -1,7 +1,7 @@
 import numpy as np
 import soundfile
 
-from learner.audio.augmentation import apply_telephone_filter
+from learner.audio.augmentation.degradation import apply_telephone_filter
 from tests.helpers.cli import run_cli
 from tests.helpers.signals import make_sentence, make_times, make_vowel
 

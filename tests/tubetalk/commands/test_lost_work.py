@@ -21,8 +21,8 @@ from tests.helpers.cli import run_cli
 from tests.helpers.python_process import run_python
 from trm import synthesis
 from trm.babble import generate_babble
+from tubetalk.batch.runner import process_files
 from tubetalk.commands import adapt
-from tubetalk.commands.file_batch import process_files
 
 FORMAT_2_DIRECTORY = Path(__file__).parents[2] / "data/format2-run"
 

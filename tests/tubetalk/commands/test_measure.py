@@ -8,11 +8,11 @@ import pytest
 import soundfile
 
 import tubetalk
-from learner.corpus.labels import Interval
-from learner.corpus.textgrid import encode_textgrid
+from learner.labels.intervals import Interval
+from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
 from tests.helpers.spoken_corpus import SENTENCES, write_spoken_corpus
-from tubetalk.commands import alignment_pool, recording_batches
+from tubetalk.batch import alignment_pool, recording_batches
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from scipy import stats
 
 from tests.helpers.cli import run_cli
 from tubetalk.commands.plot import PlotOptions, build_figure
-from tubetalk.measurement.figures import compute_ellipse
+from tubetalk.token_tables.figures import compute_ellipse
 
 FORMANTS_HZ = {"i": (300, 2300), "ɑ": (750, 1100), "u": (330, 900)}
 POINTS = (20, 50, 80)

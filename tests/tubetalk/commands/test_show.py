@@ -7,8 +7,8 @@ import soundfile
 from PIL import Image, ImageSequence
 
 import tubetalk
-from learner.corpus.labels import Interval
-from learner.corpus.textgrid import encode_textgrid
+from learner.labels.intervals import Interval
+from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
 from tubetalk.view.scene import DIFFERENT_WORDS_WARNING
 
@@ -72,7 +72,7 @@ def test_comparison_warns_only_of_different_words(reference_data_directory, tmp_
 
 
 def test_comparison_displays_the_different_words_warning(clips_directory, tmp_path, monkeypatch):
-    monkeypatch.setattr("tubetalk.feedback.alignment.are_same_words", lambda *_: False)
+    monkeypatch.setattr("tubetalk.phones.alignment.are_same_words", lambda *_: False)
     paths = clips_directory / "00.wav", clips_directory / "01.wav"
     assert show_page(tmp_path, *paths)["warning"] == DIFFERENT_WORDS_WARNING
     first, second = map(tubetalk.load().invert, paths)

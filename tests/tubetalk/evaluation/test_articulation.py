@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from learner.audio.mel import FRAME_RATE
-from learner.corpus.labels import Interval
+from learner.labels.intervals import Interval
 from trm.babble import generate_utterance, sample_phones
 from trm.postures import PHONES
 from tubetalk.evaluation.articulation import collect_phone_tokens, compute_auc, score_articulation

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from learner.corpus.labels import Interval
-from learner.corpus.sensors import find_sentence_spans
+from learner.ema.channels import find_sentence_spans
+from learner.labels.intervals import Interval
 from tubetalk.evaluation.ema import (
     PROBE_RADIUS_NAMES,
     Sentence,
@@ -13,7 +13,7 @@ from tubetalk.evaluation.ema import (
     score_speaker,
     score_speakers,
 )
-from tubetalk.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX
 
 
 def make_sentence(rng, velum_sign=1):

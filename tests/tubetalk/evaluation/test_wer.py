@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tubetalk
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from tubetalk.evaluation import scoring
 from tubetalk.evaluation.report import format_summary
 from tubetalk.evaluation.wer import WerScorer, WordErrors

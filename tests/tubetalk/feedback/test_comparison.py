@@ -9,11 +9,11 @@ import soundfile
 
 import trm
 import tubetalk
-from learner.corpus.labels import Interval
-from learner.corpus.textgrid import encode_textgrid
+from learner.labels.intervals import Interval
+from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
 from trm.babble import say
-from tubetalk.feedback.alignment import are_same_words
+from tubetalk.phones.alignment import are_same_words
 
 PHONES = "pau s iy m aa pau"
 FRAMES_PER_PHONE = 14

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from learner.corpus.labels import Interval
-from tubetalk.feedback.alignment import align_posteriors
+from learner.labels.intervals import Interval
 from tubetalk.feedback.analysis import Analysis
 from tubetalk.feedback.comparison import build_feedback, merge_adjacent_vowels
 from tubetalk.feedback.pairing import pair_phones
 from tubetalk.feedback.phonetics import MANNER, PHONE_INDEX, PHONES
 from tubetalk.feedback.scoring import fit_thresholds
 from tubetalk.feedback.thresholds import read_thresholds
+from tubetalk.phones.alignment import align_posteriors
 
 SENTENCE = "pau s iy n ah th l aa r uw d pau"
 FRAMES_PER_PHONE = 10

@@ -1,5 +1,5 @@
-from learner.audio.codec import read_recording
 from learner.audio.frontend import extract_features
+from learner.audio.io.codec import read_recording
 from learner.audio.levels import compute_rms, normalize_level
 from learner.audio.mel import compute_log_mel
 from tubetalk.studies.cepstra import compute_cepstra, resynthesize_cepstra

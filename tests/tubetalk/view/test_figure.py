@@ -5,7 +5,7 @@ import av
 import numpy as np
 import pytest
 
-from learner.audio.codec import read_recording
+from learner.audio.io.codec import read_recording
 from tests.helpers.cli import run_cli
 from tests.helpers.scenes import make_scene_input
 from tubetalk.view import anatomy

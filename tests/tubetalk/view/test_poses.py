@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from learner.model_config import SENSOR_CHANNELS
 from tests.helpers.scenes import make_posture_tracks
-from tubetalk.sensors import AVERAGE_SPEAKER
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER
 from tubetalk.view import anatomy
 from tubetalk.view.mouth import build_path
 from tubetalk.view.outlines import get_field_index

@@ -1,0 +1,1 @@
+"""The front end for a stream, which has no future samples."""

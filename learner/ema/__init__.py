@@ -1,0 +1,1 @@
+"""Electromagnetic articulography (EMA): file formats and sensor channels."""

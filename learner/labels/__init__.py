@@ -1,0 +1,1 @@
+"""Phone and word labels: intervals, alphabets and file formats."""

@@ -1,0 +1,1 @@
+"""Core counts, threads and worker processes on one machine."""

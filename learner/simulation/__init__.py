@@ -1,0 +1,1 @@
+"""Requests to a forward process, their execution and the replay buffer of results."""

@@ -1,1 +1,0 @@
-"""The teachers of `guide` ema. They label the training clips once, and never run at inference."""

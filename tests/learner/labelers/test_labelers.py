@@ -1,0 +1,157 @@
+import json
+from concurrent.futures.process import BrokenProcessPool
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from learner.corpus.clips import read_clips
+from learner.labelers import encoder
+from learner.labelers.fitting import standardize_sensors
+from learner.labelers.labeling import attach_labeler_targets
+from learner.labelers.regression import Moments, fit_principal_components, fit_ridge
+from learner.labelers.tract_length import TractLengthLabeler, mask_formants
+from learner.methods.registry import build_objective
+from learner.nn.articulatory_model import TractColumn
+from learner.nn.postures import CoarticulationModel
+from learner.storage.model_file import ModelFile, write_model_file
+from learner.training.run import run_training
+from learner.training.workers import LocalWorkerGroup, open_inline_workers
+from tests.helpers.cli import run_cli
+from tests.helpers.ema_corpus import encode_spectrogram, write_ema_corpus
+from tests.helpers.trainers import make_config
+from trm.errors import InputError
+from trm.postures import PHONES
+
+
+def make_probabilities(phones, frames_each=8):
+    indices = torch.tensor([PHONES.index(phone) for phone in phones.split()])
+    return torch.eye(len(PHONES))[indices.repeat_interleave(frames_each)]
+
+
+def test_ridge_recovers_a_planted_map_from_blocks():
+    torch.manual_seed(0)
+    inputs, weight = torch.randn(900, 5) * torch.arange(1, 6) + 3, torch.randn(2, 5)
+    layer = nn.Linear(5, 2)
+    fit_ridge(layer, Moments(torch.cat([inputs, inputs @ weight.T + 7], 1).split(250)), 1e-6)
+    torch.testing.assert_close(layer.weight.data, weight, atol=1e-3, rtol=0)
+    torch.testing.assert_close(layer.bias.data, torch.full((2,), 7.0), atol=1e-2, rtol=0)
+
+
+def test_first_principal_component_is_the_shared_factor():
+    torch.manual_seed(0)
+    factor = torch.randn(2000, 1)
+    inputs = (factor + 0.3 * torch.randn(2000, 6)) * torch.arange(1, 7) + 5
+    layer = nn.Linear(6, 3)
+    fit_principal_components(layer, Moments([inputs]))
+    components = layer(inputs).detach()
+    assert abs(np.corrcoef(components[:, 0], factor[:, 0])[0, 1]) > 0.98
+    assert components.var(0).mean() == pytest.approx(1, abs=0.01)
+
+
+def test_encoder_frames_are_interpolated_at_their_center_times():
+    center_samples = (320 * torch.arange(20.0) + 200)[:, None]
+    resampled = encoder.resample_to_frames(center_samples, 30)[:, 0]
+    torch.testing.assert_close(resampled, (200 * torch.arange(30.0)).clamp(min=200))
+
+
+def test_sensors_of_speakers_with_other_frames_and_units_become_equal():
+    tracks = list(np.random.default_rng(0).normal(size=(2, 50, 12)))
+    tracks[0][3] = np.nan
+    scores = standardize_sensors([*tracks, *(10 * track - 40 for track in tracks)], "aabb")
+    np.testing.assert_allclose(scores[:2], scores[2:], atol=1e-9)
+
+
+def test_tract_length_follows_the_formants_and_not_the_prior():
+    phones = make_probabilities("iy aa s uw", 40)
+    formants_hz = torch.tensor(
+        [[300, 2300, 3000], [750, 1100, 2500], [1, 2, 3], [320, 900, 2200.0]]
+    )
+    formants_hz = mask_formants(formants_hz.repeat_interleave(40, 0), phones)
+    labeler = TractLengthLabeler()
+    labeler.fit(formants_hz, phones, torch.full((160,), 17.0))
+    assert formants_hz[80:120].isnan().all()
+    assert labeler(1.25 * formants_hz, phones, prior_cm=17) == pytest.approx(17 / 1.25, rel=0.02)
+    assert labeler(formants_hz[:80], phones[:80], prior_cm=13) == pytest.approx(17, rel=0.02)
+
+
+def test_velum_opens_during_a_vowel_only_before_a_nasal():
+    model = CoarticulationModel(state_count=1)
+    before_nasal, before_stop = (
+        model(make_probabilities(phones)[None])[0, 13, TractColumn.VELUM]
+        for phones in ("s iy n", "s iy d")
+    )
+    assert before_nasal > 0.3 and before_stop <= 0
+
+
+@pytest.fixture
+def ema_directory(tmp_path, monkeypatch):
+    monkeypatch.setattr(encoder, "encode_waveforms", encode_spectrogram)
+    monkeypatch.setattr("learner.labelers.phones.STEP_COUNT_RANGE", (25, 25))
+    write_ema_corpus(tmp_path / "speaker")
+    return tmp_path / "speaker"
+
+
+def test_labelers_recover_the_sensors_of_a_clip_without_ema(ema_directory, monkeypatch):
+    expected_lip_height = np.genfromtxt(ema_directory / "00.csv", delimiter=",", names=True)["ll_y"]
+    (ema_directory / "00.csv").unlink()
+    clips = read_clips(sorted(ema_directory.glob("*.wav")), guide="ema")
+    (example,) = attach_labeler_targets(clips)[0].load_examples()
+    sensors = example.annotations.labeler_targets.sensors
+    assert np.corrcoef(sensors[: len(expected_lip_height), 3], expected_lip_height)[0, 1] > 0.8
+
+    monkeypatch.setattr(encoder, "encode_waveforms", None)  # a second run must use the cache
+    (cached_example,) = attach_labeler_targets(clips)[0].load_examples()
+    np.testing.assert_array_equal(cached_example.annotations.labeler_targets.sensors, sensors)
+
+
+@pytest.mark.parametrize("resume", [False, True])
+def test_length_estimator_is_fitted_once_despite_a_worker_restart(
+    ema_directory, tmp_path, monkeypatch, resume
+):
+    fit_length_estimator = mock.Mock()
+    monkeypatch.setattr("learner.methods.imitate.method.fit_length_estimator", fit_length_estimator)
+    train_round = mock.Mock(side_effect=[BrokenProcessPool(), KeyboardInterrupt()])
+    monkeypatch.setattr(LocalWorkerGroup, "train_round", train_round)
+    (tmp_path / "run").mkdir()
+    config = make_config(ema_directory, guide="ema", out=tmp_path / "run", resume=resume)
+    with pytest.raises(KeyboardInterrupt):
+        run_training(config, open_inline_workers)
+    assert fit_length_estimator.call_count == 1
+
+
+def test_ema_guided_run_learns_sensors_and_resumes(ema_directory, tmp_path):
+    options = "--guide ema --without-ray --variants 2 --steps 16 --batch 8 --width 32 --depth 1"
+    options += " --learning-rate 0.03"
+    arguments = ["train", *options.split(), "--data", ema_directory, "--out", tmp_path / "run"]
+    config = make_config(ema_directory, depth=1)
+    objective = build_objective(config)  # it has no sensor head, which the run must add
+    write_model_file(
+        tmp_path / "start",
+        ModelFile(model_config=objective.model_config, weights=objective.get_weights(), card={}),
+    )
+    arguments += ["--start-from", tmp_path / "start"]
+    run_cli(*arguments, "--iters", 2)
+    run_cli(*arguments, "--iters", 4, "--resume")
+    lines = (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()
+    rows = [json.loads(line) for line in lines]
+    assert [row["iteration"] for row in rows] == [0, 1, 2, 3, 4]
+    for key in ("sensor_loss", "component_loss", "measured_posture_loss"):
+        assert rows[4][key] < rows[1][key]
+
+
+def test_corpus_without_ema_is_refused(clips_directory):
+    with pytest.raises(InputError, match="no training recording has an EMA file beside it"):
+        attach_labeler_targets(read_clips([clips_directory / "00.wav"], guide="ema"))
+
+
+@pytest.mark.slow
+def test_encoder_features_do_not_depend_on_the_batch():
+    pytest.importorskip("transformers")
+    waveforms = list(np.random.default_rng(0).normal(size=(2, 7000)).astype(np.float32))
+    batched = encoder.encode_waveforms(waveforms, torch.device("cpu"))
+    alone = encoder.encode_waveforms(waveforms[1:], torch.device("cpu"))
+    assert batched.shape == (2, 24, 1536)
+    torch.testing.assert_close(batched[1:], alone, atol=0.05, rtol=0.05)

@@ -1,0 +1,1 @@
+"""Processing many files on all cores."""

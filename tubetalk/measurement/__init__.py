@@ -1,1 +1,0 @@
-"""Corpus studies: a row per phone token, gesture landmarks, and figures of those tables."""

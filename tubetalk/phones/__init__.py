@@ -1,0 +1,1 @@
+"""A recording's phones: label resolution, recognition and alignment with another recording."""

@@ -1,0 +1,1 @@
+"""Tables of measurements with one row per labeled token of a corpus."""

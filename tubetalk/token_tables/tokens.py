@@ -1,0 +1,133 @@
+"""Tokens: the labeled intervals of a recording, each with its word and its neighbors."""
+
+import bisect
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from learner.labels.intervals import Interval
+from trm.postures import POSTURES, VOWELS
+
+PAUSE_PHONE = "pau"
+VOWEL_MANNER = "vowel"
+MAX_ADJACENT_GAP_SECONDS = 0.005  # absorbs the rounding of boundaries in label files
+MIN_PHONE_FRACTION = 0.5  # of a named tier's labels, for it to count as a tier of phones
+
+_IPA_BY_PHONE = dict(
+    pair.split("=")
+    for pair in (
+        "iy=i ih=ɪ eh=ɛ ae=æ aa=ɑ ao=ɔ ah=ʌ ax=ə uh=ʊ uw=u er=ɝ ey=eɪ ay=aɪ oy=ɔɪ aw=aʊ ow=oʊ "
+        "r=ɹ y=j hh=h ng=ŋ g=ɡ ch=tʃ jh=dʒ th=θ dh=ð sh=ʃ zh=ʒ"
+    ).split()
+)
+_MANNER_BY_PHONE = (
+    {phone: posture.manner for phone, posture in POSTURES.items()}
+    | dict.fromkeys(VOWELS, VOWEL_MANNER)
+    | dict.fromkeys(("r", "l", "w", "y"), "approximant")
+    | dict.fromkeys(("ch", "jh"), "affricate")
+    | {"hh": "fricative"}
+)
+_IPA_VOWEL_LETTERS = frozenset("iyɨʉɯuɪʏʊeøɘɵɤoəɛœɜɞʌɔæɐaɶɑɒ")
+_STRESS_MARKS = {"ipa": "ˈˌ", "english-ipa": "ˈˌ", "sampa": '"%'}
+
+
+class Token(NamedTuple):
+    """A labeled interval. A text field that does not apply is empty.
+
+    Attributes:
+        label: as written.
+        phone: lower-case ARPAbet in an ARPAbet tier, and otherwise the label without stress marks.
+        english_phone: the entry of `trm.postures.PHONES` that the label corresponds to.
+    """
+
+    start: float
+    end: float
+    label: str
+    phone: str
+    english_phone: str = ""
+    ipa: str = ""
+    stress: int | None = None
+
+    @property
+    def manner(self) -> str:
+        if self.english_phone:
+            return _MANNER_BY_PHONE[self.english_phone]
+        is_vowel = unicodedata.normalize("NFD", self.ipa)[:1] in _IPA_VOWEL_LETTERS
+        return VOWEL_MANNER if is_vowel else ""
+
+
+def get_ipa_symbol(phone: str) -> str:
+    """Return the General American IPA symbol of an entry of `trm.postures.PHONES`."""
+    return _IPA_BY_PHONE.get(phone, phone)
+
+
+def are_adjacent(first: Token, second: Token) -> bool:
+    return second.start - first.end <= MAX_ADJACENT_GAP_SECONDS
+
+
+def is_phone_tier(intervals: Sequence[Interval]) -> bool:
+    """Tell a tier of phones from one of words, where "a" is not a vowel."""
+    phones = [interval.phone for interval in intervals if interval.phone != PAUSE_PHONE]
+    return sum(phone is not None for phone in phones) > MIN_PHONE_FRACTION * len(phones)
+
+
+def make_tokens(intervals: Sequence[Interval], are_phones: bool = True) -> list[Token]:
+    """Return a token for each interval that is not a pause."""
+    if are_phones:
+        return [_make_phone_token(each) for each in intervals if each.phone != PAUSE_PHONE]
+    return [
+        Token(interval.start, interval.end, interval.label, interval.label)
+        for interval in intervals
+        if interval.label.strip()
+    ]
+
+
+def _make_phone_token(interval: Interval) -> Token:
+    english_phone = interval.phone or ""
+    ipa = get_ipa_symbol(english_phone)
+    if interval.alphabet in _STRESS_MARKS:
+        # The nearest English phone would merge what other languages contrast, such as p and pʰ.
+        phone = interval.label.strip(_STRESS_MARKS[interval.alphabet]) or interval.label
+        if interval.alphabet != "sampa":
+            ipa = phone
+    else:
+        phone = english_phone or interval.label
+    return Token(
+        interval.start, interval.end, interval.label, phone, english_phone, ipa, interval.stress
+    )
+
+
+def describe_tokens(tokens: Sequence[Token], words: Sequence[Interval]) -> dict[str, np.ndarray]:
+    """Return the (tokens,) columns that come from the labels. `words` must be sorted."""
+    pause = Token(np.nan, np.nan, "", PAUSE_PHONE, PAUSE_PHONE)
+    previous_tokens, next_tokens = [pause] * len(tokens), [pause] * len(tokens)
+    for index, (first, second) in enumerate(zip(tokens, tokens[1:])):
+        if are_adjacent(first, second):
+            next_tokens[index], previous_tokens[index + 1] = second, first
+    text_columns = {
+        "word": [_find_word(words, (token.start + token.end) / 2) for token in tokens],
+        "phone": [token.phone for token in tokens],
+        "previous_phone": [token.phone for token in previous_tokens],
+        "next_phone": [token.phone for token in next_tokens],
+        "label": [token.label for token in tokens],
+        "ipa": [token.ipa for token in tokens],
+        "manner": [token.manner for token in tokens],
+        "previous_manner": [token.manner for token in previous_tokens],
+        "next_manner": [token.manner for token in next_tokens],
+    }
+    numeric_columns = {
+        "start_s": [token.start for token in tokens],
+        "end_s": [token.end for token in tokens],
+        "duration_s": [token.end - token.start for token in tokens],
+        "stress": [np.nan if token.stress is None else token.stress for token in tokens],
+    }
+    return {name: np.array(values, object) for name, values in text_columns.items()} | {
+        name: np.array(values, float) for name, values in numeric_columns.items()
+    }
+
+
+def _find_word(words: Sequence[Interval], seconds: float) -> str:
+    index = bisect.bisect_right(words, seconds, key=lambda word: word.start) - 1
+    return words[index].label if index >= 0 and seconds <= words[index].end else ""

@@ -1,0 +1,1 @@
+"""The tracks of a result: names, units and derivation."""
