@@ -53,6 +53,26 @@ class _ConfigGroup:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Supervision:
+    """What supervises the tract, besides the audio."""
+
+    uses_labels: bool = False
+    """Phone labels are read from the label file beside each recording."""
+    aligns_transcripts: bool = False
+    """A recording without a label file is labeled by aligning its transcript."""
+    uses_labelers: bool = False
+    """Labelers, fitted to measured EMA, give every training clip articulatory targets."""
+
+
+GUIDE_SUPERVISION: dict[Guide, Supervision] = {
+    "none": Supervision(),
+    "phones": Supervision(uses_labels=True),
+    "transcripts": Supervision(uses_labels=True, aligns_transcripts=True),
+    "ema": Supervision(uses_labels=True, uses_labelers=True),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
 class DataConfig(_ConfigGroup):
     # Paths may change on resume, because the fingerprint of the recordings is compared instead.
     training_paths: tuple[Path, ...] = declare_setting("data", (), resumable=True)
@@ -64,9 +84,20 @@ class DataConfig(_ConfigGroup):
     variant_count: int = declare_setting("variants", 0, allow_zero=True)
     """Augmented copies of each training clip."""
     guide: Guide = declare_setting("guide", "none")
-    """What supervises the tract: nothing, label files, also transcripts, or EMA and label files."""
+    """The name of a `Supervision`. Code reads `supervision` and never compares this name."""
     corpus_megabytes: int = declare_setting("corpus_megabytes", 2000)
     """Memory budget for features. Above it, each iteration loads a new random subset."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.guide not in GUIDE_SUPERVISION:
+            raise InputError(
+                f"`guide` must be one of {', '.join(GUIDE_SUPERVISION)}, not {self.guide}"
+            )
+
+    @property
+    def supervision(self) -> Supervision:
+        return GUIDE_SUPERVISION[self.guide]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -229,7 +260,7 @@ class TrainingConfig(_ConfigGroup):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        has_labels_or_variants = self.data.variant_count > 0 or self.data.guide != "none"
+        has_labels_or_variants = self.data.variant_count > 0 or self.data.supervision.uses_labels
         if has_labels_or_variants and not self.method.uses_labels_and_variants:
             raise InputError(f"`variants` and `guide` do not apply to `method` {self.method.name}")
         if self.resume and self.output_directory is None:
