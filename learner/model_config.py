@@ -2,6 +2,9 @@
 
 Networks are built from a `ModelConfig`, and a model file stores it, so changing a default here
 affects only new models. The order of each dictionary is the order of the network's outputs.
+
+Every `ModelConfig` declares its capabilities, so that callers need not test its type: `phones`,
+`sensors`, `process`, `has_onnx_graph` and the `supports_*` flags. A file stores only the fields.
 """
 
 import dataclasses
@@ -191,6 +194,10 @@ class LengthEstimatorConfig:
 @dataclass(frozen=True)
 class ImitateModelConfig:
     method: ClassVar[str] = "imitate"
+    process: ClassVar[None] = None
+    has_onnx_graph: ClassVar[bool] = True
+    supports_refinement: ClassVar[bool] = True
+    supports_speaker_statistics: ClassVar[bool] = True
 
     width: int
     """Channels of the inverse network."""
@@ -208,6 +215,10 @@ class ImitateModelConfig:
     kernel_frames: int = 5
     """Frames that each block's convolution spans; odd."""
 
+    @property
+    def supports_streaming(self) -> bool:
+        return self.lookahead_frames is not None
+
 
 @dataclass(frozen=True)
 class ProcessConfig:
@@ -224,6 +235,13 @@ class EmJEmModelConfig:
     """Outputs from -1 to 1 cover each range linearly. The voice is the process's constants."""
 
     method: ClassVar[str] = "emjem"
+    phones: ClassVar[tuple[str, ...]] = ()
+    sensors: ClassVar[None] = None
+    lookahead_frames: ClassVar[None] = None
+    has_onnx_graph: ClassVar[bool] = False
+    supports_refinement: ClassVar[bool] = False
+    supports_speaker_statistics: ClassVar[bool] = False
+    supports_streaming: ClassVar[bool] = False
 
     control_ranges: dict[str, Range] = field(default_factory=EMJEM_CONTROL_RANGES.copy)
     voice_ranges: dict[str, Range] = field(default_factory=EMJEM_VOICE_RANGES.copy)

@@ -4,6 +4,12 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tubetalk.shipped import SHIPPED_MODEL as SHIPPED_MODEL
+from tubetalk.shipped import SHIPPED_MODELS as SHIPPED_MODELS
+from tubetalk.shipped import STREAMING_MODEL as STREAMING_MODEL
+from tubetalk.shipped import UNGUIDED_MODEL as UNGUIDED_MODEL
+from tubetalk.shipped import find_model_path
+
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
@@ -17,11 +23,6 @@ if TYPE_CHECKING:
     from tubetalk.feedback.comparison import Comparison
     from tubetalk.model import Model
     from tubetalk.result import Result
-
-SHIPPED_MODEL = Path(__file__).with_name("english.safetensors")
-UNGUIDED_MODEL = Path(__file__).with_name("english-unguided.safetensors")  # trained without labels
-STREAMING_MODEL = Path(__file__).with_name("english-streaming.safetensors")  # causal, distilled
-SHIPPED_MODELS = {path.stem: path for path in (SHIPPED_MODEL, UNGUIDED_MODEL, STREAMING_MODEL)}
 
 
 def __getattr__(name: str) -> Any:
@@ -52,20 +53,6 @@ def load_process_model(model: str | os.PathLike[str]) -> "ProcessModel":
     return ProcessModel(Path(model))
 
 
-def find_model_path(model: str | os.PathLike[str] | None) -> Path:
-    """Return the path for an argument of `load`. A user's model hides a shipped one of its name."""
-    from learner.storage.model_file import BEST_CHECKPOINT
-    from trm.errors import InputError
-
-    path = Path(model or SHIPPED_MODEL)
-    if str(path) in SHIPPED_MODELS and not (path.is_file() or (path / BEST_CHECKPOINT).is_file()):
-        return SHIPPED_MODELS[str(path)]
-    if not path.exists():
-        names = ", ".join(SHIPPED_MODELS)
-        raise InputError(f"{path}: no such model file. The shipped models are {names}")
-    return path
-
-
 def compare(
     reference: "Audio | Result",
     learner: "Audio | Result",
@@ -76,7 +63,7 @@ def compare(
     words: "Sequence[Interval]" = (),
     channel: int | None = None,
 ) -> "Comparison":
-    """Score each phone of `learner` against `reference`, a model speaker saying the same words.
+    """Score each phone of `learner` against `reference`, a speaker saying the same words.
 
     Args:
         reference, learner: a path, samples at `sample_rate` Hz, or a result of `model`.

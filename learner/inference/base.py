@@ -34,6 +34,10 @@ class Inverter(Protocol):
         """The inverse network, in evaluation mode. Reading it imports torch."""
 
     @property
+    def device(self) -> str:
+        """The torch device on which the network runs, such as "cpu" or "cuda:0"."""
+
+    @property
     def is_single_threaded(self) -> bool:
         """Whether a call uses one core, so that callers gain from running several at once."""
 

@@ -29,6 +29,7 @@ class NetworkInverter:
 
     def __init__(self, network: InverseNetwork | EmJEmNetwork) -> None:
         self.network = network.eval()
+        self.device = str(next(network.parameters()).device)
         self.supports_speaker_statistics = isinstance(network, InverseNetwork)
         self.sensor_config = network.config.sensors if isinstance(network, InverseNetwork) else None
 
@@ -85,6 +86,16 @@ def load_network(model_file: ModelFile, path: Path) -> InverseNetwork | EmJEmNet
     network = (
         InverseNetwork(config) if isinstance(config, ImitateModelConfig) else EmJEmNetwork(config)
     )
+    load_weights(network, model_file, "inverse.", path)
+    return network.eval()
+
+
+def load_inverse_network(model_file: ModelFile, path: Path) -> InverseNetwork:
+    """Build the inverse network of an `imitate` model on the CPU, in evaluation mode."""
+    config = model_file.model_config
+    if not isinstance(config, ImitateModelConfig):
+        raise InputError(f"{path}: expected an imitate model, but its method is {config.method}")
+    network = InverseNetwork(config)
     load_weights(network, model_file, "inverse.", path)
     return network.eval()
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class OnnxInverter:
     """Runs each clip alone: a sentence already has enough frames for efficient matrix products."""
 
+    device = "cpu"
     is_single_threaded = True
     supports_speaker_statistics = True
 
