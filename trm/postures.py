@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trm.phone_features import MANNER, PAUSE, VOICING
+
 TRACT_RADIUS_NAMES = ("r2", "r3", "r4", "r5", "r6", "r7", "r8", "velum")
 ARTICULATED_REGIONS = (2, 3, 4, 5, 6, 7, 8)
 # A closure's target lies beyond contact, as in real speech, so that contact is made at speed.
@@ -56,22 +58,24 @@ class Frication(NamedTuple):
 class Posture(NamedTuple):
     """`radii_cm` are r2-r8. `critical_regions` numbers those that the phone depends on."""
 
-    manner: str
     radii_cm: tuple[float, ...]
     critical_regions: tuple[int, ...] = ARTICULATED_REGIONS
-    is_voiced: bool = True
     frication: Frication = Frication(5.5, 2500, 2000, 0)
+    manner: str = ""
+    is_voiced: bool = True
 
 
-def _make_vowel(*radii_cm: float) -> Posture:
-    return Posture("vowel", radii_cm)
+def _make_obstruents(phones: str, place: str, frication: Frication) -> dict[str, Posture]:
+    return dict.fromkeys(phones.split(), Posture(*_PLACES[place], frication))
 
 
-def _make_voicing_pair(
-    voiceless_phone: str, voiced_phone: str, manner: str, place: str, frication: Frication
-) -> dict[str, Posture]:
-    posture = Posture(manner, *_PLACES[place], frication=frication)
-    return {voiceless_phone: posture._replace(is_voiced=False), voiced_phone: posture}
+def _add_features(phone: str, shape: Posture) -> Posture:
+    """Set the voicing, and the manner as the tube produces it: an affricate is a stop."""
+    manner = "breath" if phone == "hh" else MANNER[phone]
+    return shape._replace(
+        manner={"approximant": "glide", "affricate": "stop"}.get(manner, manner),
+        is_voiced=manner not in ("pause", "breath") and VOICING.get(phone) != "voiceless",
+    )
 
 
 # The radii and critical regions of each place of articulation.
@@ -86,40 +90,39 @@ _PLACES = {
     "postalveolar": ((1.35, 1.5, 1.45, 0.7, 0.25, 0.8, 0.95), (5, 6, 7, 8)),
 }
 
-POSTURES = {
-    "pau": Posture("pause", REST_RADII_CM, is_voiced=False),
-    "iy": _make_vowel(1.6, 1.8, 1.7, 0.55, 0.4, 0.75, 1.15),
-    "ih": _make_vowel(1.3, 1.45, 1.45, 0.8, 0.7, 0.95, 1.2),
-    "e": _make_vowel(1.25, 1.45, 1.45, 0.8, 0.75, 1.05, 1.4),
-    "eh": _make_vowel(0.95, 1.1, 1.25, 1.05, 1.1, 1.25, 1.45),
-    "ae": _make_vowel(0.7, 0.8, 1.1, 1.25, 1.35, 1.5, 1.7),
-    "aa": _make_vowel(0.55, 0.5, 0.75, 1.55, 1.85, 1.7, 1.5),
-    "ao": _make_vowel(0.65, 0.5, 0.65, 1.45, 1.9, 1.5, 0.9),
-    "ah": _make_vowel(0.75, 0.7, 0.9, 1.3, 1.5, 1.4, 1.3),
-    "ax": _make_vowel(1.05, 1.05, 1.1, 1.1, 1.15, 1.1, 1.05),
-    "o": _make_vowel(0.85, 0.7, 0.7, 1.2, 1.7, 1.4, 0.7),
-    "uh": _make_vowel(1.1, 1.0, 0.85, 0.95, 1.45, 1.3, 0.7),
-    "uw": _make_vowel(1.5, 1.5, 1.1, 0.6, 1.15, 1.25, 0.45),
-    "er": _make_vowel(0.85, 0.75, 1.3, 0.65, 0.95, 1.5, 0.75),
-    "r": Posture("glide", (0.85, 0.75, 1.3, 0.55, 0.9, 1.5, 0.55)),
-    "l": Posture("glide", (0.9, 0.7, 0.8, 1.35, 1.2, 0.4, 1.05), (3, 4, 7, 8)),
-    "w": Posture("glide", (1.3, 1.15, 0.65, 0.7, 1.55, 1.35, 0.3)),
-    "y": Posture("glide", (1.6, 1.8, 1.7, 0.45, 0.3, 0.75, 1.05)),
-    "hh": Posture("breath", REST_RADII_CM, (), is_voiced=False),
-    "m": Posture("nasal", *_PLACES["bilabial closure"]),
-    "n": Posture("nasal", *_PLACES["alveolar closure"]),
-    "ng": Posture("nasal", *_PLACES["velar closure"]),
-    **_make_voicing_pair("p", "b", "stop", "bilabial closure", Frication(7, 1200, 3000, 12)),
-    **_make_voicing_pair("t", "d", "stop", "alveolar closure", Frication(6.6, 4500, 3000, 20)),
-    **_make_voicing_pair("k", "g", "stop", "velar closure", Frication(4.6, 2000, 1500, 18)),
-    **_make_voicing_pair(
-        "ch", "jh", "stop", "postalveolar closure", Frication(5.6, 3800, 1500, 25)
-    ),
-    **_make_voicing_pair("f", "v", "fricative", "labiodental", Frication(7, 4000, 5500, 14)),
-    **_make_voicing_pair("th", "dh", "fricative", "dental", Frication(7, 5000, 5500, 10)),
-    **_make_voicing_pair("s", "z", "fricative", "alveolar", Frication(6.6, 6000, 2000, 26)),
-    **_make_voicing_pair("sh", "zh", "fricative", "postalveolar", Frication(5.6, 3600, 1500, 23)),
+_SHAPES = {
+    PAUSE: Posture(REST_RADII_CM),
+    "iy": Posture((1.6, 1.8, 1.7, 0.55, 0.4, 0.75, 1.15)),
+    "ih": Posture((1.3, 1.45, 1.45, 0.8, 0.7, 0.95, 1.2)),
+    "e": Posture((1.25, 1.45, 1.45, 0.8, 0.75, 1.05, 1.4)),
+    "eh": Posture((0.95, 1.1, 1.25, 1.05, 1.1, 1.25, 1.45)),
+    "ae": Posture((0.7, 0.8, 1.1, 1.25, 1.35, 1.5, 1.7)),
+    "aa": Posture((0.55, 0.5, 0.75, 1.55, 1.85, 1.7, 1.5)),
+    "ao": Posture((0.65, 0.5, 0.65, 1.45, 1.9, 1.5, 0.9)),
+    "ah": Posture((0.75, 0.7, 0.9, 1.3, 1.5, 1.4, 1.3)),
+    "ax": Posture((1.05, 1.05, 1.1, 1.1, 1.15, 1.1, 1.05)),
+    "o": Posture((0.85, 0.7, 0.7, 1.2, 1.7, 1.4, 0.7)),
+    "uh": Posture((1.1, 1.0, 0.85, 0.95, 1.45, 1.3, 0.7)),
+    "uw": Posture((1.5, 1.5, 1.1, 0.6, 1.15, 1.25, 0.45)),
+    "er": Posture((0.85, 0.75, 1.3, 0.65, 0.95, 1.5, 0.75)),
+    "r": Posture((0.85, 0.75, 1.3, 0.55, 0.9, 1.5, 0.55)),
+    "l": Posture((0.9, 0.7, 0.8, 1.35, 1.2, 0.4, 1.05), (3, 4, 7, 8)),
+    "w": Posture((1.3, 1.15, 0.65, 0.7, 1.55, 1.35, 0.3)),
+    "y": Posture((1.6, 1.8, 1.7, 0.45, 0.3, 0.75, 1.05)),
+    "hh": Posture(REST_RADII_CM, ()),
+    "m": Posture(*_PLACES["bilabial closure"]),
+    "n": Posture(*_PLACES["alveolar closure"]),
+    "ng": Posture(*_PLACES["velar closure"]),
+    **_make_obstruents("p b", "bilabial closure", Frication(7, 1200, 3000, 12)),
+    **_make_obstruents("t d", "alveolar closure", Frication(6.6, 4500, 3000, 20)),
+    **_make_obstruents("k g", "velar closure", Frication(4.6, 2000, 1500, 18)),
+    **_make_obstruents("ch jh", "postalveolar closure", Frication(5.6, 3800, 1500, 25)),
+    **_make_obstruents("f v", "labiodental", Frication(7, 4000, 5500, 14)),
+    **_make_obstruents("th dh", "dental", Frication(7, 5000, 5500, 10)),
+    **_make_obstruents("s z", "alveolar", Frication(6.6, 6000, 2000, 26)),
+    **_make_obstruents("sh zh", "postalveolar", Frication(5.6, 3600, 1500, 23)),
 }
+POSTURES = {phone: _add_features(phone, shape) for phone, shape in _SHAPES.items()}
 # The onset and offset posture of each diphthong.
 DIPHTHONGS = {
     "ey": ("e", "iy"),
@@ -129,19 +132,17 @@ DIPHTHONGS = {
     "ow": ("o", "uh"),
 }
 PHONES = (*POSTURES, *DIPHTHONGS)
-PAUSE_INDEX = PHONES.index("pau")
-VOWELS = tuple(
-    phone for phone in PHONES if phone in DIPHTHONGS or POSTURES[phone].manner == "vowel"
-)
+PAUSE_INDEX = PHONES.index(PAUSE)
+VOWELS = tuple(phone for phone in PHONES if MANNER[phone] == "vowel")
 
 
 def _get_onset_and_offset(phone: str) -> list[Posture]:
     return [POSTURES[name] for name in DIPHTHONGS.get(phone, (phone, phone))]
 
 
-def _get_tract_radii(posture: Posture) -> tuple[float, ...]:
-    velum_cm = VELUM_OPEN_CM if posture.manner == "nasal" else VELUM_CLOSED_CM
-    return (*posture.radii_cm, velum_cm)
+def _get_tract_radii(phone: str) -> list[tuple[float, ...]]:
+    velum_cm = VELUM_OPEN_CM if MANNER[phone] == "nasal" else VELUM_CLOSED_CM
+    return [(*posture.radii_cm, velum_cm) for posture in _get_onset_and_offset(phone)]
 
 
 def _get_critical_mask(posture: Posture) -> list[bool]:
@@ -153,9 +154,7 @@ def _get_critical_mask(posture: Posture) -> list[bool]:
 ONSET_POSTURES = tuple(_get_onset_and_offset(phone)[0] for phone in PHONES)
 MANNERS = np.array([posture.manner for posture in ONSET_POSTURES])
 # (phones, 2, 8): the onset and the offset.
-TARGET_RADII_CM = np.array(
-    [[_get_tract_radii(posture) for posture in _get_onset_and_offset(phone)] for phone in PHONES]
-)
+TARGET_RADII_CM = np.array([_get_tract_radii(phone) for phone in PHONES])
 IS_CRITICAL = np.array([_get_critical_mask(posture) for posture in ONSET_POSTURES])
 
 

@@ -10,15 +10,10 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
+from trm.phone_features import PAUSE, index_by_member
 from trm.postures import PHONES
 
 Alphabet = Literal["arpabet", "english-ipa", "ipa", "sampa", "mocha"]
-
-
-def _invert_aliases(**aliases_by_phone: str) -> dict[str, str]:
-    return {
-        alias: phone for phone, aliases in aliases_by_phone.items() for alias in aliases.split()
-    }
 
 
 def _parse_pairs(pairs: str) -> dict[str, str]:
@@ -29,21 +24,21 @@ PAUSE_LABELS = frozenset(["", *"pau sil sp h# epi <sil> <p:> <p> <eps> _ # breat
 _COMMON_CONSONANTS = {phone: phone for phone in "p b t d k g m n f v s z l r w".split()}
 
 # With TIMIT's additions.
-_ARPABET = {phone: phone for phone in PHONES if phone not in ("e", "o")} | _invert_aliases(
+_ARPABET = {phone: phone for phone in PHONES if phone not in ("e", "o")} | index_by_member(
     ih="ix", ax="ah0 ax-h", uw="ux", er="axr", l="el", hh="hv", m="em", n="en nx", ng="eng",
     p="pcl", b="bcl", t="tcl", d="dcl dx", k="kcl", g="gcl",
 )  # fmt: skip
-_IPA = _COMMON_CONSONANTS | _invert_aliases(
+_IPA = _COMMON_CONSONANTS | index_by_member(
     iy="i", ih="ɪ ɨ ᵻ ɪə", e="e", eh="ɛ eə ɛə", ae="æ", aa="ɑ a ɒ", ao="ɔ", ah="ʌ ɐ", ax="ə",
     o="o", uh="ʊ ʊə", uw="u ʉ", er="ɝ ɚ ɜ", ey="eɪ ej", ay="aɪ aj", oy="ɔɪ ɔj", aw="aʊ aw",
     ow="oʊ əʊ ow əw", r="ɹ ɻ", l="ɫ", w="ʍ", y="j", hh="h ɦ", ng="ŋ", d="ɾ", g="ɡ", ch="tʃ ʧ",
     jh="dʒ ʤ", th="θ", dh="ð", sh="ʃ", zh="ʒ",
 )  # fmt: skip
 # The Montreal Forced Aligner writes these allophones. Other languages have them as phonemes.
-_ENGLISH_ALLOPHONES = _invert_aliases(k="c", g="ɟ", n="ɲ", l="ʎ", hh="ç", m="ɱ")
+_ENGLISH_ALLOPHONES = index_by_member(k="c", g="ɟ", n="ɲ", l="ʎ", hh="ç", m="ɱ")
 _ENGLISH_IPA = _IPA | _ENGLISH_ALLOPHONES
 _GLOTTAL_STOP = "ʔ"  # occurs in English, but has no posture
-_MOCHA = _COMMON_CONSONANTS | _invert_aliases(
+_MOCHA = _COMMON_CONSONANTS | index_by_member(
     iy="ii iy", ih="i i@", eh="e eir", ae="a", aa="aa o", ao="oo", ah="uh", ax="@", uh="u",
     uw="uu", er="@@", ey="ei", ay="ai", oy="oi", aw="ow", ow="ou", hh="h", y="y", ng="ng",
     ch="ch", jh="jh", th="th", dh="dh", sh="sh", zh="zh",
@@ -103,7 +98,7 @@ def normalize_phone_label(label: str, alphabet: Alphabet = "arpabet") -> str | N
     """
     label = label.strip()
     if label.lower() in PAUSE_LABELS:
-        return "pau"
+        return PAUSE
     if alphabet == "mocha":
         return _MOCHA.get(label)
     if alphabet == "sampa":

@@ -18,6 +18,7 @@ from learner.labels.textgrid import TextGrid, read_textgrid
 from learner.storage.delimited import read_rows
 from trm.errors import InputError
 from trm.file_format import read_text
+from trm.phone_features import PAUSE
 
 RECOGNIZED_TIER = "phones-recognized"  # phones that a model estimated without a transcript
 PHONE_TABLE_NAME = "phones.tsv"
@@ -188,7 +189,7 @@ def _select_phones(path: Path, tiers: dict[str, list[Interval]]) -> list[Interva
 
 def _merge_speaker_tiers(tiers: Sequence[Sequence[Interval]]) -> list[Interval]:
     """Return one tier. Where speakers overlap, neither's phones describe the audio."""
-    phones = sorted(interval for tier in tiers for interval in tier if interval.phone != "pau")
+    phones = sorted(interval for tier in tiers for interval in tier if interval.phone != PAUSE)
     overlapping: set[Interval] = set()
     latest: Interval | None = None  # of the phones so far, the one that ends last
     for phone in phones:
