@@ -34,6 +34,7 @@ from trm.synthesis import compute_volume_for_peak, scale_to_output_level
 from tubetalk import SHIPPED_MODEL, STREAMING_MODEL
 from tubetalk.audio_input import Audio, Recording, is_audio_list, load_recording
 from tubetalk.formats.tables import DECIMALS
+from tubetalk.phones.recognition import PhoneRecognizer
 from tubetalk.result import Result
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics, move_sensors, stack_radii
 
@@ -64,6 +65,8 @@ class Model:
         self.path = Path(path)
         self.inverter, self.model_file = load_inverter(self.path, device)
         self.card = self.model_file.card
+        phones = getattr(self.model_file.model_config, "phones", ())
+        self.phone_recognizer = PhoneRecognizer(self.inverter, phones, self.path)
         sensor_config = self.inverter.sensor_config
         self.sensor_statistics = (
             SensorStatistics.from_config(sensor_config) if sensor_config else AVERAGE_SPEAKER

@@ -6,7 +6,6 @@ import numpy as np
 
 from tubetalk.feedback.phonetics import PHONE_INDEX, PHONES
 from tubetalk.model import Model
-from tubetalk.phones.recognition import predict_log_posteriors
 from tubetalk.result import Result
 from tubetalk.tracks.acoustic_variables import FORMANT_NAMES
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, estimate_sensors, stack_radii
@@ -33,7 +32,8 @@ class Analysis:
 
 def compute_posteriors(model: Model, samples: np.ndarray) -> np.ndarray:
     """Return (frames, PHONES) phone posteriors of audio at 16 kHz."""
-    phones, log_posteriors = predict_log_posteriors(model, samples)
+    phones = model.phone_recognizer.phones
+    log_posteriors = model.phone_recognizer.predict_log_posteriors(samples)
     return np.exp(log_posteriors) @ np.eye(len(PHONES))[[PHONE_INDEX[phone] for phone in phones]]
 
 

@@ -1,6 +1,7 @@
 """Phone intervals without a transcript, decoded from the inverse network's phone outputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,11 @@ from learner.audio.frontend import extract_features
 from learner.audio.io.sample_buffer import SampleBuffer
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, SILENCE_THRESHOLD
 from learner.audio.segmentation import MAX_SEGMENT_SECONDS, find_segments
-from learner.labels.formats import RECOGNIZED_TIER, find_tier
+from learner.inference.base import Inverter
 from learner.labels.intervals import Interval
-from learner.model_config import ImitateModelConfig
 from trm.errors import InputError
 from trm.postures import PAUSE_INDEX, PHONES
-from tubetalk.model import Model
+from tubetalk.phones.labels import is_recognized_tier as is_recognized_tier
 
 MIN_PHONE_FRAMES = 2
 PHONE_INSERTION_PENALTY = 4.0  # nats
@@ -26,63 +26,68 @@ WINDOW_LENGTH = round(2 * MAX_SEGMENT_SECONDS * SAMPLE_RATE)
 _LABEL_BY_PHONE = {"pau": "", "e": "EY", "o": "OW"}
 
 
-def recognize_phones(model: Model, samples: np.ndarray) -> list[Interval]:
-    """Return the phones of (samples,) audio at 16 kHz: ARPAbet, and an empty label in a pause."""
-    return recognize_blocks(model, [samples])
+@dataclass(frozen=True)
+class PhoneRecognizer:
+    """The phone outputs of a model. Its methods raise InputError if no labels have trained them.
+
+    Attributes:
+        phones: the inventory of `Inversion.phone_logits`, or empty if the model has none.
+        model_path: names the model in errors.
+    """
+
+    inverter: Inverter
+    phones: tuple[str, ...]
+    model_path: Path
+
+    def recognize_blocks(self, blocks: Iterable[np.ndarray]) -> list[Interval]:
+        """Return the phones of consecutive (samples,) blocks at 16 kHz, holding only one window.
+
+        Labels are ARPAbet, and empty in a pause.
+        """
+        audio = SampleBuffer(blocks)
+        inventory = [_LABEL_BY_PHONE.get(phone, phone.upper()) for phone in self.phones]
+        start_times: list[float] = []
+        labels: list[str] = []
+        while len(window := audio.peek(WINDOW_LENGTH)) > 0:
+            segments = find_segments(window)
+            if len(window) == WINDOW_LENGTH:
+                segments = segments[:-1]  # the last may end in the middle of a word
+            for segment in segments:
+                offset_seconds = (audio.start_index + segment.start) / SAMPLE_RATE
+                for frame, index in decode_phones(self.predict_log_posteriors(window[segment])):
+                    if labels[-1:] != [inventory[index]]:
+                        # A boundary lies between the times of two frames.
+                        start_seconds = offset_seconds + max(frame - 0.5, 0) / FRAME_RATE
+                        start_times.append(round(start_seconds, 5))
+                        labels.append(inventory[index])
+            audio.advance(segments[-1].stop)
+        end_times = [*start_times[1:], audio.start_index / SAMPLE_RATE]
+        return list(map(Interval, start_times, end_times, labels))
+
+    def predict_log_posteriors(self, samples: np.ndarray) -> np.ndarray:
+        """Return the (frames, phones) log posteriors of one segment at 16 kHz."""
+        if self.phones:
+            features = extract_features(samples)
+            logits = np.asarray(self.inverter.invert(features).phone_logits, float)
+            log_posteriors = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+            if np.exp(log_posteriors.max(axis=1)).mean() >= MIN_MEAN_POSTERIOR:
+                # Training has no long digital silence, so the outputs there are arbitrary.
+                is_silent = features.input_mel.max(axis=1) <= SILENCE_THRESHOLD
+                is_pause = np.array(self.phones) == PHONES[PAUSE_INDEX]
+                log_posteriors[is_silent] = np.where(is_pause, 0, SILENT_LOG_POSTERIOR)
+                return log_posteriors
+        raise InputError(
+            f"{self.model_path}: this model was not trained with phone labels, so it recognizes "
+            "no phones"
+        )
 
 
-def recognize_blocks(model: Model, blocks: Iterable[np.ndarray]) -> list[Interval]:
-    """Like `recognize_phones`, for consecutive blocks of audio, holding only one window."""
-    audio = SampleBuffer(blocks)
-    start_times: list[float] = []
-    labels: list[str] = []
-    while len(window := audio.peek(WINDOW_LENGTH)) > 0:
-        segments = find_segments(window)
-        if len(window) == WINDOW_LENGTH:
-            segments = segments[:-1]  # the last may end in the middle of a word
-        for segment in segments:
-            segment_seconds = (audio.start_index + segment.start) / SAMPLE_RATE
-            for frame, label in _recognize_segment(model, window[segment]):
-                if labels[-1:] != [label]:
-                    # A boundary lies between the times of two frames.
-                    start_times.append(round(segment_seconds + max(frame - 0.5, 0) / FRAME_RATE, 5))
-                    labels.append(label)
-        audio.advance(segments[-1].stop)
-    end_times = [*start_times[1:], audio.start_index / SAMPLE_RATE]
-    return list(map(Interval, start_times, end_times, labels))
+def recognize_phones(model, samples):  # remove with its last caller
+    return model.phone_recognizer.recognize_blocks([samples])
 
 
-def is_recognized_tier(recording: Path, intervals: Sequence[Interval]) -> bool:
-    """Return whether `intervals` are the recognized phones that were saved beside `recording`."""
-    try:
-        return find_tier(recording, RECOGNIZED_TIER) == intervals
-    except InputError:  # there is no such tier
-        return False
-
-
-def _recognize_segment(model: Model, samples: np.ndarray) -> list[tuple[int, str]]:
-    """Return the first frame and the label of each phone."""
-    phones, log_posteriors = predict_log_posteriors(model, samples)
-    labels = [_LABEL_BY_PHONE.get(phone, phone.upper()) for phone in phones]
-    return [(frame, labels[index]) for frame, index in decode_phones(log_posteriors)]
-
-
-def predict_log_posteriors(model: Model, samples: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    """Return the model's phone inventory, and (frames, phones) log posteriors of one segment."""
-    config = model.model_file.model_config
-    if isinstance(config, ImitateModelConfig):
-        features = extract_features(samples)
-        logits = np.asarray(model.inverter.invert(features).phone_logits, float)
-        log_posteriors = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-        if np.exp(log_posteriors.max(axis=1)).mean() >= MIN_MEAN_POSTERIOR:
-            # Training has no long digital silence, so the network's outputs there are arbitrary.
-            is_silent = features.input_mel.max(axis=1) <= SILENCE_THRESHOLD
-            is_pause = np.array(config.phones) == PHONES[PAUSE_INDEX]
-            log_posteriors[is_silent] = np.where(is_pause, 0, SILENT_LOG_POSTERIOR)
-            return config.phones, log_posteriors
-    raise InputError(
-        f"{model.path}: this model was not trained with phone labels, so it recognizes no phones"
-    )
+def recognize_blocks(model, blocks):  # remove with its last caller
+    return model.phone_recognizer.recognize_blocks(blocks)
 
 
 def decode_phones(log_posteriors: np.ndarray) -> list[tuple[int, int]]:
