@@ -12,25 +12,25 @@ from pathlib import Path
 
 import numpy as np
 
+from learner.alignment.layouts import find_transcript
 from learner.alignment.transcripts import is_english, split_words
 from learner.alignment.window_decoder import (
     FRAME_RATE,
     SAMPLES_PER_FRAME,
+    AlignedWord,
     AlignmentError,
-    Segment,
     WindowDecoder,
     is_plausible,
 )
 from learner.audio.io.sample_buffer import SampleBuffer
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.layouts import find_transcript
 from learner.labels.intervals import Interval, fill_gaps
 from learner.storage.array_cache import hash_samples, load_or_compute_json
 
 # The decoder numbers its 10 ms frames by the start of their 25.6 ms windows.
 FRAME_OFFSET_SECONDS = 0.008
 WINDOW_FRAMES = 20 * FRAME_RATE
-# Words in the end of a window may be cut off, and are aligned again in the next one.
+# Words in the end of a window may be incomplete, and are aligned again in the next one.
 LOOKAHEAD_FRAMES = 2 * FRAME_RATE
 MIN_CUT_FRAME = 14 * FRAME_RATE
 MAX_LEADING_PAUSE_FRAMES = FRAME_RATE  # of a long pause, before the next window's first word
@@ -85,26 +85,26 @@ def align_blocks(blocks: Iterable[np.ndarray], transcript: str) -> Alignment:
     """Align an English `transcript` with consecutive blocks of audio, holding only one window."""
     words = split_words(transcript)
     if not words:
-        raise AlignmentError("the transcript has no words")
+        raise AlignmentError(f"the transcript has no words: {transcript!r:.60}")
     with _DECODER_LOCK:
         decoder = _load_decoder()
         unlisted_words = [word for word in words if not decoder.lexicon.look_up(word)]
         if unlisted_words and not is_english(transcript):
-            raise AlignmentError("the transcript is not English")
+            raise AlignmentError(f"the transcript is not English: {transcript!r:.60}")
         for word in words:
             decoder.add_word(word)
         audio = SampleBuffer(blocks)
-        segments = list(_align_windows(decoder, audio, words))
+        aligned_words = list(_align_windows(decoder, audio, words))
         guessed_words = {word: " ".join(decoder.pronunciations[word]) for word in unlisted_words}
 
     duration_seconds = audio.start_index / SAMPLE_RATE
     remaining_words = iter(words)
     word_intervals: list[Interval] = []
     phone_intervals: list[Interval] = []
-    for segment in segments:
-        times = [_convert_to_seconds(frame, duration_seconds) for frame in segment.boundaries]
-        phone_intervals += map(Interval, times, times[1:], segment.phones)
-        if segment.is_word:
+    for aligned in aligned_words:
+        times = [_convert_to_seconds(frame, duration_seconds) for frame in aligned.boundaries]
+        phone_intervals += map(Interval, times, times[1:], aligned.phones)
+        if aligned.is_transcribed:
             word_intervals.append(Interval(times[0], times[-1], next(remaining_words)))
     return Alignment(word_intervals, fill_gaps(phone_intervals, duration_seconds), guessed_words)
 
@@ -118,31 +118,31 @@ def _convert_to_seconds(frame: int, duration_seconds: float) -> float:
 
 def _align_windows(
     decoder: WindowDecoder, audio: SampleBuffer, words: Sequence[str]
-) -> Iterator[Segment]:
-    """Consume all of `audio`, and yield segments with frames counted from its start."""
+) -> Iterator[AlignedWord]:
+    """Consume all of `audio`, and yield words with frames counted from its start."""
     window_length = WINDOW_FRAMES * SAMPLES_PER_FRAME
     word_index = 0
     while len(window := audio.peek(window_length + 1)) > 0:
         first_frame = audio.start_index // SAMPLES_PER_FRAME
         is_last = len(window) <= window_length
         candidates = words[word_index : word_index + MAX_WORDS_PER_WINDOW]
-        segments = decoder.align_words(window, candidates, allow_prefix=not is_last)
-        if segments is None:
+        aligned_words = decoder.align_words(window, candidates, allow_prefix=not is_last)
+        if aligned_words is None:
             break
         sample_count = len(window)
         if not is_last:
-            cut_frame = _choose_cut_frame([segment for segment in segments if segment.is_word])
+            cut_frame = _choose_cut_frame([word for word in aligned_words if word.is_transcribed])
             sample_count = cut_frame * SAMPLES_PER_FRAME
-            segments = [
-                segment._replace(boundaries=[min(each, cut_frame) for each in segment.boundaries])
-                for segment in segments
-                if segment.boundaries[0] < cut_frame
+            aligned_words = [
+                word._replace(boundaries=[min(each, cut_frame) for each in word.boundaries])
+                for word in aligned_words
+                if word.boundaries[0] < cut_frame
             ]
-        if not is_plausible(segments):
+        if not is_plausible(aligned_words):
             break
-        for segment in segments:
-            yield segment._replace(boundaries=[first_frame + each for each in segment.boundaries])
-        word_index += sum(segment.is_word for segment in segments)
+        for word in aligned_words:
+            yield word._replace(boundaries=[first_frame + each for each in word.boundaries])
+        word_index += sum(word.is_transcribed for word in aligned_words)
         audio.advance(sample_count)
     if word_index < len(words) or len(window) > 0:
         raise AlignmentError(
@@ -151,7 +151,7 @@ def _align_windows(
         )
 
 
-def _choose_cut_frame(words: Sequence[Segment]) -> int:
+def _choose_cut_frame(words: Sequence[AlignedWord]) -> int:
     """Return the frame at which the next window starts: in this one's longest late pause."""
     last_frame = WINDOW_FRAMES - LOOKAHEAD_FRAMES
     gap_starts = [0, *(word.boundaries[-1] for word in words)]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 Pronunciation = tuple[str, ...]  # upper-case ARPAbet; a vowel may end in a stress digit
 
-MAX_GUESSED_LETTERS = 50
+MAX_PREDICTED_LETTERS = 50
 MAX_ANALOGY_COUNT = 20  # dictionary words consulted per matching substring
 BOUNDARY = "#"
 SCHWA = "AH0"
@@ -73,16 +73,16 @@ class Lexicon:
             key = f"{word}({len(pronunciations) + 1})"
         return pronunciations
 
-    def guess(self, word: str) -> Pronunciation:
+    def predict_pronunciation(self, word: str) -> Pronunciation:
         """Return a pronunciation for an unlisted word; empty unless it is spelled in a to z."""
         word = _fold_to_ascii(word)
-        if len(word) > MAX_GUESSED_LETTERS or not set(word) <= set(_READINGS_BY_LETTER):
+        if len(word) > MAX_PREDICTED_LETTERS or not set(word) <= set(_READINGS_BY_LETTER):
             return ()
         if word.endswith("'s") and len(word) > 2:
-            stem = (self.look_up(word[:-2]) or [self.guess(word[:-2])])[0]
+            stem = (self.look_up(word[:-2]) or [self.predict_pronunciation(word[:-2])])[0]
             return _add_possessive_suffix(stem) if stem else ()
         is_initialism = not re.search("[aeiouy]", word)
-        phones = () if is_initialism else self._guess_by_analogy(word)
+        phones = () if is_initialism else self._predict_by_analogy(word)
         return phones or tuple(
             phone for letter in word.replace("'", "") for phone in self.look_up(f"{letter}.")[0]
         )
@@ -93,7 +93,7 @@ class Lexicon:
         words = filter(re.compile("[a-z']+").fullmatch, self.entries)
         return BOUNDARY + BOUNDARY.join(words) + BOUNDARY
 
-    def _guess_by_analogy(self, word: str) -> Pronunciation:
+    def _predict_by_analogy(self, word: str) -> Pronunciation:
         """Read each letter as dictionary words read it within the longest shared substrings."""
         padded = BOUNDARY + word + BOUNDARY
         votes: dict[int, dict[Pronunciation, float]] = defaultdict(lambda: defaultdict(float))

@@ -50,15 +50,15 @@ class AlignmentError(InputError):
     """The transcript is not English, or does not match the audio."""
 
 
-class Segment(NamedTuple):
-    """A word, or untranscribed speech."""
+class AlignedWord(NamedTuple):
+    """A word of the transcript, or a span of speech that the transcript omits."""
 
     phones: Pronunciation
     boundaries: list[int]  # the frame at which each phone starts, then the last one's end
     score: int
 
     @property
-    def is_word(self) -> bool:
+    def is_transcribed(self) -> bool:
         return self.phones != (UNTRANSCRIBED_LABEL,)
 
     @property
@@ -85,10 +85,10 @@ class WindowDecoder:
         self.pronunciations: dict[str, Pronunciation] = {}
 
     def add_word(self, word: str) -> None:
-        """Add `word` to the decoder's dictionary. Its pronunciation is guessed if necessary."""
+        """Add `word` to the decoder's dictionary. Its pronunciation is predicted if necessary."""
         if word in self.pronunciations:
             return
-        pronunciations = self.lexicon.look_up(word) or [self.lexicon.guess(word)]
+        pronunciations = self.lexicon.look_up(word) or [self.lexicon.predict_pronunciation(word)]
         if not pronunciations[0]:
             raise AlignmentError(f"the transcript's word {word!r:.60} has no English pronunciation")
         # The acoustic model has no stress, so it cannot choose among variants that differ in it.
@@ -102,7 +102,7 @@ class WindowDecoder:
 
     def align_words(
         self, samples: np.ndarray, words: Sequence[str], allow_prefix: bool
-    ) -> list[Segment] | None:
+    ) -> list[AlignedWord] | None:
         """Align all `words`, or the best prefix with `allow_prefix`. Returns None on failure."""
         kept_frames = _select_frames_near_sound(samples)
         if len(kept_frames) == 0:
@@ -111,17 +111,17 @@ class WindowDecoder:
         allow_prefix = allow_prefix or not words
         transitions = _build_transitions(words, allow_prefix)
         # With a prefix allowed, a narrow beam would end early instead of failing.
-        segments = None if allow_prefix else self._align_grammar(pcm, transitions, NARROW_BEAM)
-        segments = segments or self._align_grammar(pcm, transitions)
-        if segments and any(map(_suggests_untranscribed_speech, segments)):
+        aligned_words = None if allow_prefix else self._align_grammar(pcm, transitions, NARROW_BEAM)
+        aligned_words = aligned_words or self._align_grammar(pcm, transitions)
+        if aligned_words and any(map(_suggests_untranscribed_speech, aligned_words)):
             # Words may have been stretched over untranscribed speech. The loop is slower.
             transitions = _build_transitions(words, allow_prefix, has_garbage_loop=True)
-            segments = self._align_grammar(pcm, transitions) or segments
-        return segments and [_restore_frames(segment, kept_frames) for segment in segments]
+            aligned_words = self._align_grammar(pcm, transitions) or aligned_words
+        return aligned_words and [_restore_frames(word, kept_frames) for word in aligned_words]
 
     def _align_grammar(
         self, pcm: np.ndarray, transitions: list[Transition], beam: float = WIDE_BEAM
-    ) -> list[Segment] | None:
+    ) -> list[AlignedWord] | None:
         decoder = self.decoder
         for option in BEAM_OPTIONS:  # `add_fsg` reads them
             decoder.config[option] = beam
@@ -135,21 +135,23 @@ class WindowDecoder:
             self._decode(pcm)  # finds the phone boundaries
         except RuntimeError:
             return None
-        segments: list[Segment] = []
+        aligned_words: list[AlignedWord] = []
         for entry in decoder.get_alignment():
             start, end = entry.start, entry.start + entry.duration
             if entry.name in self.pronunciations:
                 boundaries = [*(phone.start for phone in entry), end]
-                segments.append(Segment(self.pronunciations[entry.name], boundaries, entry.score))
+                aligned_words.append(
+                    AlignedWord(self.pronunciations[entry.name], boundaries, entry.score)
+                )
             elif entry.name[0] == GARBAGE_PREFIX or entry.score < MIN_PAUSE_SCORE * entry.duration:
-                if segments and not segments[-1].is_word:
-                    if start - segments[-1].boundaries[-1] < MIN_UNTRANSCRIBED_FRAMES:
-                        start = segments.pop().boundaries[0]
-                segments.append(Segment((UNTRANSCRIBED_LABEL,), [start, end], entry.score))
+                if aligned_words and not aligned_words[-1].is_transcribed:
+                    if start - aligned_words[-1].boundaries[-1] < MIN_UNTRANSCRIBED_FRAMES:
+                        start = aligned_words.pop().boundaries[0]
+                aligned_words.append(AlignedWord((UNTRANSCRIBED_LABEL,), [start, end], entry.score))
         return [
             each
-            for each in segments
-            if each.is_word or each.frame_count >= MIN_UNTRANSCRIBED_FRAMES
+            for each in aligned_words
+            if each.is_transcribed or each.frame_count >= MIN_UNTRANSCRIBED_FRAMES
         ]
 
     def _reset_noise_estimate(self, pcm: np.ndarray) -> None:
@@ -198,11 +200,11 @@ def _select_frames_near_sound(samples: np.ndarray) -> np.ndarray:
     return np.flatnonzero(sliding_window_view(is_sound, 2 * SILENCE_MARGIN_FRAMES + 1).any(axis=1))
 
 
-def _restore_frames(segment: Segment, kept_frames: np.ndarray) -> Segment:
+def _restore_frames(word: AlignedWord, kept_frames: np.ndarray) -> AlignedWord:
     """Convert boundaries from indices into `kept_frames` to frames of the whole window."""
-    *starts, end = segment.boundaries
+    *starts, end = word.boundaries
     last_frame = int(kept_frames[min(end, len(kept_frames)) - 1])
-    return segment._replace(boundaries=[*kept_frames[starts].tolist(), last_frame + 1])
+    return word._replace(boundaries=[*kept_frames[starts].tolist(), last_frame + 1])
 
 
 def _encode_pcm(samples: np.ndarray) -> np.ndarray:
@@ -212,13 +214,13 @@ def _encode_pcm(samples: np.ndarray) -> np.ndarray:
     return np.clip(scaled, limits.min, limits.max).astype(np.int16)
 
 
-def _suggests_untranscribed_speech(segment: Segment) -> bool:
-    is_mismatch = not (segment.is_word and is_plausible([segment]))
-    return is_mismatch and segment.frame_count >= MIN_UNTRANSCRIBED_FRAMES
+def _suggests_untranscribed_speech(word: AlignedWord) -> bool:
+    is_mismatch = not (word.is_transcribed and is_plausible([word]))
+    return is_mismatch and word.frame_count >= MIN_UNTRANSCRIBED_FRAMES
 
 
-def is_plausible(segments: Sequence[Segment]) -> bool:
-    """Return whether the words among `segments` resemble their audio, on average."""
-    words = [segment for segment in segments if segment.is_word]
+def is_plausible(aligned_words: Sequence[AlignedWord]) -> bool:
+    """Return whether the mean score of the transcribed words reaches MIN_WORD_SCORE."""
+    words = [word for word in aligned_words if word.is_transcribed]
     frame_count = sum(word.frame_count for word in words)
     return sum(word.score for word in words) >= MIN_WORD_SCORE * frame_count

@@ -11,7 +11,7 @@ def _normalize_name(name: str) -> str:
     return unicodedata.normalize("NFC", name)  # macOS may store file names decomposed
 
 
-def _loosen_name(name: str) -> str:
+def _fold_name(name: str) -> str:
     """Remove what retyping or a spreadsheet changes: letter case, and a number's leading zeros."""
     return name.lstrip("0") if name.isdecimal() else name.casefold()
 
@@ -25,14 +25,14 @@ class ClipIndex:
     def __init__(self, table_path: Path, clip_ids: Iterable[str]) -> None:
         self.directory = table_path.parent
         self.entries_by_name: dict[str, list[tuple[str, PurePosixPath]]] = defaultdict(list)
-        self.names_by_loose_name: dict[str, set[str]] = defaultdict(set)
+        self.names_by_folded_name: dict[str, set[str]] = defaultdict(set)
         for clip_id in clip_ids:
             id_path = PurePosixPath(_normalize_name(clip_id).replace("\\", "/"))
             # The audio may have been converted since the table was written.
             has_file_suffix = id_path.suffix[1:2].isalpha()
             for name in {id_path.name, id_path.stem if has_file_suffix else id_path.name}:
                 self.entries_by_name[name].append((clip_id, id_path))
-                self.names_by_loose_name[_loosen_name(name)].add(name)
+                self.names_by_folded_name[_fold_name(name)].add(name)
 
     def find_clip_id(self, recording: Path) -> str | None:
         """Return the identifier that names `recording` most specifically, or None."""
@@ -54,7 +54,7 @@ class ClipIndex:
     def _find_listed_stem(self, recording: Path) -> str:
         """Return the table's spelling of the recording's stem, unless another file has that."""
         stem = _normalize_name(recording.stem)
-        names = self.names_by_loose_name.get(_loosen_name(stem), set())
+        names = self.names_by_folded_name.get(_fold_name(stem), set())
         if stem in names or len(names) != 1:
             return stem
         (name,) = names

@@ -72,7 +72,9 @@ def find_tier(
     if tier_name.lower() == "phones" and (phones := find_phones(recording, duration_seconds)):
         return phones
     if path is None:
-        raise InputError(f"{recording}: there is no {recording.stem}.TextGrid beside it")
+        raise InputError(
+            f"{recording}: the tier {tier_name} needs the missing file {recording.stem}.TextGrid"
+        )
     raise InputError(f"{path}: no interval tier is named {tier_name}; it has {', '.join(tiers)}")
 
 
@@ -183,7 +185,7 @@ def _select_phones(path: Path, tiers: dict[str, list[Interval]]) -> list[Interva
         return _merge_speaker_tiers([tiers[name] for name in names])
     raise InputError(
         f"{path}: more than one tier could hold the phones: {', '.join(names)}. "
-        "Name only the right one phones"
+        "Rename the phone tier to 'phones'"
     )
 
 
@@ -278,7 +280,7 @@ def _read_phone_table(
     for line_number, (clip_id, *cells) in read_rows(path, PHONE_TABLE_COLUMNS):
         row = _parse_row(path, line_number, cells)
         if not clip_id:
-            raise InputError(f"{path}, line {line_number}: the clip is missing")
+            raise InputError(f"{path}, line {line_number}: the cell in the column clip is empty")
         rows_by_clip[clip_id].append(row)
     # One alphabet for the whole table: a short clip alone may fit several.
     alphabet = detect_alphabet(label for rows in rows_by_clip.values() for *_, label in rows)

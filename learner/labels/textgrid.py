@@ -93,7 +93,7 @@ class _TokenReader:
 
     def _read_token(self) -> Token:
         if not self.tokens:
-            raise ValueError("it is truncated")
+            raise ValueError("it is truncated before the end of its last tier")
         return self.tokens.popleft()
 
 
@@ -107,7 +107,9 @@ def read_textgrid(path: Path) -> TextGrid:
     try:
         return _parse_textgrid(_TokenReader(tokens))
     except struct.error:
-        raise InputError(f"{path}: is not a valid TextGrid: it is truncated") from None
+        raise InputError(
+            f"{path}: is not a valid TextGrid: truncated at {len(content)} bytes"
+        ) from None
     except ValueError as error:
         raise InputError(f"{path}: is not a valid TextGrid: {error}") from None
 
@@ -151,8 +153,8 @@ def _tokenize_binary(content: bytes) -> Iterator[Token]:
 
 def _parse_textgrid(reader: _TokenReader) -> TextGrid:
     is_chronological = reader.read_string() == CHRONOLOGICAL_HEADER
-    if not is_chronological and not reader.read_string().startswith("TextGrid"):
-        raise ValueError("its object class is not TextGrid")
+    if not is_chronological and not (object_class := reader.read_string()).startswith("TextGrid"):
+        raise ValueError(f"its object class is {object_class!r:.40}")
     start, end, tier_count = reader.read_number(), reader.read_number(), int(reader.read_number())
     parse_tiers = _parse_chronological_tiers if is_chronological else _parse_sequential_tiers
     tiers: dict[str, list[Interval]] = {}
@@ -184,7 +186,9 @@ def _parse_chronological_tiers(reader: _TokenReader, tier_count: int) -> list[_T
     while reader.tokens:
         tier_number = int(reader.read_number())
         if not 1 <= tier_number <= len(tiers):
-            raise ValueError(f"there is no tier {tier_number}")
+            raise ValueError(
+                f"an interval has tier number {tier_number}, outside 1 to {len(tiers)}"
+            )
         reader.read_row(tiers[tier_number - 1])
     return tiers
 

@@ -16,8 +16,8 @@ import soundfile
 from parselmouth.praat import call
 
 import trm
+from learner.alignment import layouts
 from learner.audio.io.codec import read_recording
-from learner.corpus import layouts
 from learner.ema.readers import MOCHA_CHANNELS, read_ema
 from learner.labels import formats as label_formats
 from learner.labels.intervals import Interval, label_frames

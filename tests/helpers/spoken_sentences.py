@@ -16,7 +16,9 @@ def synthesize_words(text):
     phones, words = ["pau"], []
     seconds_per_phone = FRAMES_PER_PHONE / CONTROL_RATE_HZ
     for word in text.split():
-        pronunciation = (load_lexicon().look_up(word) or [load_lexicon().guess(word)])[0]
+        pronunciation = (
+            load_lexicon().look_up(word) or [load_lexicon().predict_pronunciation(word)]
+        )[0]
         start = len(phones) * seconds_per_phone
         phones += [Interval(0, 0, label).phone for label in pronunciation]
         words.append(Interval(start, len(phones) * seconds_per_phone, word))

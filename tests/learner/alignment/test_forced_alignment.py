@@ -3,10 +3,10 @@ import pytest
 import soundfile
 
 from learner.alignment.forced_alignment import AlignmentError, align_blocks, align_transcript
+from learner.alignment.layouts import find_transcript
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE, count_frames
 from learner.corpus.clips import read_clips
-from learner.corpus.layouts import find_transcript
 from learner.labels.formats import find_phones
 from learner.labels.intervals import label_frames, shift_intervals
 from tests.helpers.spoken_sentences import synthesize_words

@@ -46,9 +46,9 @@ def test_dictionary_gives_all_variants_with_stress():
 )
 def test_unlisted_words_are_guessed_by_analogy(word, expected):
     lexicon = Lexicon({key: value for key, value in load_lexicon().entries.items() if key != word})
-    assert " ".join(map(strip_stress, lexicon.guess(word))) == expected
+    assert " ".join(map(strip_stress, lexicon.predict_pronunciation(word))) == expected
 
 
 def test_word_without_vowels_is_spelled_and_other_scripts_are_not_guessed():
-    assert " ".join(load_lexicon().guess("bxq")) == "B IY1 EH1 K S K Y UW1"
-    assert load_lexicon().guess("мир") == ()
+    assert " ".join(load_lexicon().predict_pronunciation("bxq")) == "B IY1 EH1 K S K Y UW1"
+    assert load_lexicon().predict_pronunciation("мир") == ()

@@ -1,6 +1,6 @@
 import pytest
 
-from learner.corpus.layouts import find_transcript, get_speaker_names
+from learner.alignment.layouts import find_transcript, get_speaker_names
 from trm.errors import InputError
 
 
