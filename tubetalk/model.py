@@ -19,8 +19,8 @@ from learner.audio.mel import FRAME_RATE, compute_log_mel, count_frames
 from learner.audio.pitch import semitones_to_hz
 from learner.audio.segmentation import analyze_segments
 from learner.audio.voice_activity import detect_speech
-from learner.inference.base import Inversion, load_inverter
-from learner.model_config import ImitateModelConfig
+from learner.inference.base import Inversion
+from learner.inference.loading import load_inverter
 from learner.parallel.scheduling import (
     count_threads,
     map_in_batches,
@@ -31,11 +31,11 @@ from learner.storage.model_file import compute_weights_digest, read_model_file
 from trm.errors import InputError
 from trm.simd import LANE_COUNT
 from trm.synthesis import compute_volume_for_peak, scale_to_output_level
-from tubetalk import SHIPPED_MODEL, STREAMING_MODEL
 from tubetalk.audio_input import Audio, Recording, is_audio_list, load_recording
 from tubetalk.formats.tables import DECIMALS
 from tubetalk.phones.recognition import PhoneRecognizer
 from tubetalk.result import Result
+from tubetalk.shipped import GRAPH_DIRECTORY, SHIPPED_MODEL, STREAMING_MODEL
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics, move_sensors, stack_radii
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
     from learner.inference.streaming import CausalStep
     from learner.nn.forward_model import ForwardModel
+    from learner.nn.inverse import InverseNetwork
     from tubetalk.streaming import Stream
 
 BATCH_FRAMES = 240 * FRAME_RATE  # bounds the features and waveforms that are held at once
@@ -63,18 +64,20 @@ class Model:
 
     def __init__(self, path: str | os.PathLike[str], device: "str | torch.device" = "cpu") -> None:
         self.path = Path(path)
-        self.inverter, self.model_file = load_inverter(self.path, device)
+        self.inverter, self.model_file = load_inverter(self.path, device, GRAPH_DIRECTORY)
         self.card = self.model_file.card
-        phones = getattr(self.model_file.model_config, "phones", ())
-        self.phone_recognizer = PhoneRecognizer(self.inverter, phones, self.path)
-        sensor_config = self.inverter.sensor_config
+        self.config = self.model_file.model_config
+        self.phone_recognizer = PhoneRecognizer(self.inverter, self.config.phones, self.path)
+        sensors = self.config.sensors
         self.sensor_statistics = (
-            SensorStatistics.from_config(sensor_config) if sensor_config else AVERAGE_SPEAKER
+            SensorStatistics.from_config(sensors) if sensors else AVERAGE_SPEAKER
         )
 
     @property
     def device(self) -> "torch.device":
-        return next(self.inverter.network.parameters()).device
+        import torch
+
+        return torch.device(self.inverter.device)
 
     @functools.cached_property
     def weights_digest(self) -> str:
@@ -179,13 +182,12 @@ class Model:
 
     @functools.cached_property
     def _causal_step(self) -> "CausalStep":
-        from learner.inference.streaming import CausalStep
+        from learner.inference.streaming import CausalStep  # deferred: it needs ONNX Runtime
 
-        config = self.model_file.model_config
-        if not isinstance(config, ImitateModelConfig):
+        if self.config.supports_streaming:
+            return CausalStep(self.model_file, self.path, GRAPH_DIRECTORY)
+        if not self.config.has_onnx_graph:
             raise InputError(f"{self.path}: an {self.model_file.method} model cannot stream")
-        if config.lookahead_frames is not None:
-            return CausalStep(self.model_file, self.path)
         if self.path != SHIPPED_MODEL and self.weights_digest != compute_weights_digest(
             read_model_file(SHIPPED_MODEL)
         ):
@@ -193,7 +195,7 @@ class Model:
                 f"{self.path}: this model needs later audio, so it cannot stream. "
                 "Train a causal copy of it with tubetalk distill"
             )
-        return CausalStep(read_model_file(STREAMING_MODEL), STREAMING_MODEL)
+        return CausalStep(read_model_file(STREAMING_MODEL), STREAMING_MODEL, GRAPH_DIRECTORY)
 
     @use_one_blas_thread()
     def invert_recordings(
@@ -207,7 +209,9 @@ class Model:
 
         By default the batches share the cores, unless torch runs, which has its own threads.
         """
-        if (refine or speaker is not None) and not self.inverter.supports_speaker_statistics:
+        if (refine and not self.config.supports_refinement) or (
+            speaker is not None and not self.config.supports_speaker_statistics
+        ):
             raise InputError(
                 f"{self.path}: an {self.model_file.method} model supports neither refinement nor "
                 "a fixed speaker"
@@ -217,13 +221,18 @@ class Model:
             thread_count = 1 if uses_torch else count_threads()
         recording_segments = map_in_threads(_analyze_recording, recordings, thread_count)
         segments = list(itertools.chain.from_iterable(recording_segments))
+        batch_size = math.ceil(len(segments) / thread_count)
+        if (
+            self.inverter.is_single_threaded
+        ):  # only torch gains from larger batches
+            batch_size = min(batch_size, LANE_COUNT)
         results = iter(
             map_in_batches(
                 functools.partial(self._invert_segments, refine=refine, speaker=speaker),
                 segments,
                 [len(segment.analysis.features) for segment in segments],
                 BATCH_FRAMES,
-                self._choose_batch_size(len(segments), thread_count),
+                batch_size,
                 thread_count,
             )
         )
@@ -231,15 +240,6 @@ class Model:
             _concatenate_results([next(results) for _ in parts], recording, self.sensor_statistics)
             for recording, parts in zip(recordings, recording_segments, strict=True)
         ]
-
-    def _choose_batch_size(self, segment_count: int, thread_count: int) -> int:
-        """Fill the tube's SIMD lanes, but leave no thread idle. torch gains from larger batches."""
-        segments_per_thread = math.ceil(segment_count / thread_count)
-        return (
-            min(segments_per_thread, LANE_COUNT)
-            if self.inverter.is_single_threaded
-            else segments_per_thread
-        )
 
     def _invert_segments(
         self, segments: Sequence[_Segment], refine: bool, speaker: np.ndarray | None
@@ -264,27 +264,24 @@ class Model:
         ]
 
     @functools.cached_property
-    def _forward_model(self) -> "ForwardModel":
-        from learner.inference.networks import load_forward_model
+    def _refinement_networks(self) -> "tuple[InverseNetwork, ForwardModel]":
+        from learner.inference.networks import load_forward_model, load_inverse_network
 
-        return load_forward_model(self.model_file, self.path).to(self.device)
+        return (
+            load_inverse_network(self.model_file, self.path).to(self.device),
+            load_forward_model(self.model_file, self.path).to(self.device),
+        )
 
     def _refine(
         self, inversions: Sequence[Inversion], clips: Sequence[AudioFeatures]
     ) -> list[Inversion]:
         """Optimize the controls, and move the sensors of `inversions` with the radii."""
-        # Deferred: only refinement needs the training losses and an optimizer.
-        from learner.nn.inverse import InverseNetwork
-        from learner.refinement import refine_controls
+        from learner.refinement import refine_controls  # deferred: it needs torch
 
-        network = self.inverter.network
-        assert isinstance(network, InverseNetwork)
-        utterances = [
-            trm.Utterance(voice, controls)
-            for voice, controls in refine_controls(network, self._forward_model, clips)
-        ]
+        parameters = refine_controls(*self._refinement_networks, clips)
         refined = []
-        for inversion, utterance in zip(inversions, utterances, strict=True):
+        for inversion, (voice, controls) in zip(inversions, parameters, strict=True):
+            utterance = trm.Utterance(voice, controls)
             sensors = inversion.sensors
             if sensors is not None:
                 radius_changes = stack_radii(utterance) - stack_radii(inversion.utterance)
@@ -302,12 +299,10 @@ def _build_result(inversion: Inversion, waveform: np.ndarray, segment: _Segment)
     """Bring the tube's raw `waveform` to the level of the recorded `segment`, and score it."""
     utterance, sensors = inversion.utterance, inversion.sensors
     samples, samples_without_hum, recorded_power, frame_classes, features = segment.analysis
-    imitation_power = compute_frame_power(waveform[: len(samples)])
     # Matched over the speech alone, so that a cough or a noisy pause does not raise the level.
-    gain = compute_gain(
-        np.sqrt(recorded_power[frame_classes.is_speaker].mean()),
-        np.sqrt(imitation_power[frame_classes.is_speaker].mean()),
-    )
+    recorded_rms = np.sqrt(recorded_power[frame_classes.is_speaker].mean())
+    imitation_power = compute_frame_power(waveform[: len(samples)])
+    gain = compute_gain(recorded_rms, np.sqrt(imitation_power[frame_classes.is_speaker].mean()))
     volume_db = round(compute_volume_for_peak(gain * abs(waveform).max()), DECIMALS)
     utterance = utterance.replace({"volume": volume_db})
 

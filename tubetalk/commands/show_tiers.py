@@ -8,7 +8,7 @@ import numpy as np
 
 from learner.alignment.forced_alignment import align_recording
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.layouts import find_transcript
+from learner.alignment.layouts import find_transcript
 from learner.labels.formats import find_phones, find_words
 from learner.labels.intervals import Interval
 from trm.errors import InputError

@@ -13,8 +13,8 @@ from learner.alignment.forced_alignment import (
     align_blocks,
     align_recording,
 )
+from learner.alignment.layouts import find_transcript
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.layouts import find_transcript
 from learner.labels.formats import RECOGNIZED_TIER, find_phones, find_tier, find_words
 from learner.labels.intervals import Interval
 from trm.errors import InputError
@@ -56,7 +56,7 @@ def resolve_labels(
     Args:
         path: None if the audio has no file, and so neither labels nor a transcript.
         audio: (samples,) at 16 kHz, or consecutive blocks, of which only a window is held.
-        recognize: `PhoneRecognizer.recognize_blocks`. It is called only if there is no other source.
+        recognize: `PhoneRecognizer.recognize_blocks`, called only if there is no other source.
         tier: the TextGrid tier to read in place of the phones.
         use_files, use_transcript: False skips that source.
         best_effort: also take the words from the first source that has them, and log an
