@@ -3,6 +3,7 @@
 import numpy as np
 
 from trm.parameters import FULL_VOLUME_DB, ControlColumn
+from trm.phone_features import PAUSE
 from trm.postures import (
     IS_CRITICAL,
     MANNERS,
@@ -59,7 +60,7 @@ FRICATION_BANDWIDTH_DRIFT_STD = 0.3
 
 # Phones that are frequent in English are listed more than once.
 _VOWEL_CHOICES = [PHONES.index(phone) for phone in (*VOWELS, "ax", "ax", "ih")]
-_CONSONANT_CHOICES = [PHONES.index(phone) for phone in PHONES if phone not in ("pau", *VOWELS)]
+_CONSONANT_CHOICES = [PHONES.index(phone) for phone in PHONES if phone not in (PAUSE, *VOWELS)]
 _CONSONANT_CHOICES += [PHONES.index(phone) for phone in "t d n n m s l r".split()]
 _IS_VOICED = np.array([posture.is_voiced for posture in ONSET_POSTURES])
 _FRICATION = np.array([posture.frication for posture in ONSET_POSTURES], float)

@@ -34,8 +34,8 @@ class _Line(NamedTuple):
 def read_file_bytes(path: Path) -> bytes:
     """Return the content of a file of up to MAX_TEXT_BYTES, or raise an InputError."""
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path}: text files are limited to 1 GiB")
+        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+            raise InputError(f"{path}: it has {size} bytes, and text files are limited to 1 GiB")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
@@ -51,7 +51,7 @@ def decode_text(content: bytes, path: Path) -> str:
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")
     if "\0" in text:
-        raise InputError(f"{path}: this is not a text file")
+        raise InputError(f"{path}: this is not a text file: it contains a NUL character")
     return text.replace("\ufeff", "")  # concatenated files have byte order marks inside
 
 

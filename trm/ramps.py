@@ -44,7 +44,7 @@ def start_frame(
 ) -> None:
     """Set the ramps of one `lane`. Here a vector holds adjacent columns of `controls`."""
     for index, lower_bounds in enumerate(np.split(_LOWER_BOUNDS, VECTORS_PER_FRAME)):
-        # Rounding in these sums turns the 5e-32 of real files into 0 dB, which is silence.
+        # These sums round a volume such as 5e-32 dB, which real files hold, to 0 dB: silence.
         start, end = (
             maximum(controls[row] - FULL_VOLUME_DB + FULL_VOLUME_DB, lower_bounds)
             for row in (frame * VECTORS_PER_FRAME + index, next_frame * VECTORS_PER_FRAME + index)

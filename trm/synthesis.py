@@ -32,7 +32,7 @@ def _validate_utterances(utterances: Sequence[Utterance]) -> None:
 
 def _iterate_raw_waveforms(utterances: Sequence[Utterance]) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each utterance's index and raw output, the longest first."""
-    # numba is slow to import, and importing `trm` must not pay for it.
+    # Deferred, so that `import trm` does not load numba, which is slow to import.
     from trm.kernel import run_kernel
     from trm.simd import LANE_COUNT
 
@@ -57,7 +57,7 @@ def synthesize(
     output_rates = [
         float(each["output_rate"]) if sample_rate is None else sample_rate for each in utterances
     ]
-    # One allocation for all, because NumPy gives a large one huge pages, and so few page faults.
+    # One buffer for all waveforms: NumPy backs a large array with huge pages, which fault less.
     max_lengths = [
         math.ceil(len(utterance.controls) * output_rate / float(utterance["control_rate"]))
         for utterance, output_rate in zip(utterances, output_rates, strict=True)

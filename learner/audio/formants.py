@@ -9,10 +9,9 @@ import itertools
 
 import numpy as np
 
-from learner.audio.fft import compute_power, compute_scaled_fft
 from learner.audio.lpc import find_poles
 from learner.audio.mel import SAMPLE_RATE, frame_signal
-from learner.audio.tracks import compute_medians
+from learner.audio.numerics import compute_medians, compute_power, compute_scaled_fft
 
 FORMANT_COUNT = 3
 WINDOW_LENGTH = 512  # samples: 32 ms
@@ -34,12 +33,9 @@ CLIFF_WIDTH_BINS = 16  # 500 Hz
 NEUTRAL_FORMANTS = np.array([0.5, 1.45, 2.4])  # in units of the resonance spacing
 LOG_STDS_BELOW_NEUTRAL = np.array([0.45, 0.4, 0.25], np.float32)  # a rhotic has a very low F3
 LOG_STDS_ABOVE_NEUTRAL = np.array([0.45, 0.4, 0.13], np.float32)
-TUBE_LOG_SCALES = np.array(
-    [0.5, 0.3, 0.25], np.float32
-)  # of the distance from the tube's resonances
-TRACK_LOG_SCALES = np.array(
-    [0.15, 0.1, 0.07], np.float32
-)  # of the distance from the first assignment
+# Scales of the log distance from the tube's resonances, and from the first assignment.
+TUBE_LOG_SCALES = np.array([0.5, 0.3, 0.25], np.float32)
+TRACK_LOG_SCALES = np.array([0.15, 0.1, 0.07], np.float32)
 MAX_F1_LOG_RATIO = 1.0  # to its neutral value; a higher pole is F2, and F1 was missed
 BANDWIDTH_SCALE_HZ = 300.0
 SKIPPED_POLE_COST = 5.0  # for a sharp pole below F3 that is not assigned
@@ -139,7 +135,7 @@ def _compute_costs(
         offsets > 0, LOG_STDS_ABOVE_NEUTRAL[per_formant], LOG_STDS_BELOW_NEUTRAL[per_formant]
     )
     costs = 0.5 * (offsets / stds) ** 2 + (np.log(broadness) - skip_costs)
-    # F3 pays for skipping every pole up to itself, and each assigned pole cancels its own part.
+    # F3's cost includes the skip costs of all poles up to F3; an assigned pole subtracts its own.
     costs[-1] += skip_costs.cumsum(axis=0)
     costs[0, offsets[0] >= MAX_F1_LOG_RATIO] = np.inf
     return np.fmin(costs, np.inf)

@@ -12,8 +12,8 @@ import math
 import numpy as np
 from numpy.fft import irfft, rfft, rfftfreq
 
-from learner.audio.fft import compute_power, compute_scaled_fft
 from learner.audio.mel import SAMPLE_RATE, frame_signal
+from learner.audio.numerics import compute_power, compute_scaled_fft
 
 MAINS_FREQUENCIES_HZ = (50, 60)
 MAX_FREQUENCY_DEVIATION = 0.02  # relative to the nominal frequency
@@ -93,7 +93,7 @@ def remove_hum(samples: np.ndarray) -> np.ndarray:
     if floor_periodicity[period] < MIN_FLOOR_PERIODICITY:
         return samples
 
-    # Hum lasts throughout a clip or a pause; the voicing of one closure does not.
+    # Require periodic floor blocks over a long span, which excludes the voicing of one closure.
     is_periodic = _compute_periodicity(floor_spectra)[:, period] > MIN_BLOCK_PERIODICITY
     span = np.ptp(floor_indices[is_periodic]) if is_periodic.any() else 0
     if span < min(MIN_SPAN_FRACTION * np.ptp(block_indices), MIN_SPAN_BLOCKS):
@@ -185,7 +185,7 @@ def _estimate_hum(samples: np.ndarray, floor_blocks: np.ndarray, frequency_hz: f
     observed = ((blocks * _WINDOW_FUNCTION) @ basis * amplitude_scale).view(np.complex64)
     floor_amplitudes = (floor_blocks @ basis * amplitude_scale).view(np.complex64)
     floor_power = _get_floor(abs(floor_amplitudes) ** 2)
-    # Blocks that are padded, or in which the hum is absent, say nothing about its amplitudes.
+    # Blocks that are padded, or in which the hum is absent, are excluded from the fit.
     is_observed = (abs(observed) ** 2).sum(axis=1) > floor_power.sum() / 2
     is_complete = is_observed.copy()
     is_complete[[0, -2, -1]] = False

@@ -39,6 +39,18 @@ def compute_gain(target_level: float, current_level: float) -> float:
     return target_level / current_level if current_level > MIN_LEVEL else 1.0
 
 
+def compute_rms_gain(
+    target_rms: float, samples: np.ndarray, frame_mask: np.ndarray | None = None
+) -> float:
+    """Return the gain that gives `samples` an RMS of `target_rms`, or 1 for digital silence.
+
+    With a (frames,) boolean `frame_mask`, only the selected frames are measured.
+    """
+    if frame_mask is None:
+        return compute_gain(target_rms, compute_rms(samples))
+    return compute_gain(target_rms, np.sqrt(compute_frame_power(samples)[frame_mask].mean()))
+
+
 def normalize_level(samples: np.ndarray) -> np.ndarray:
     """Return `samples` scaled so that their speech level is REFERENCE_RMS."""
     return samples * np.float32(compute_gain(REFERENCE_RMS, compute_speech_level(samples)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from learner.audio.fft import compute_power
+from learner.audio.numerics import compute_power
 from trm.parameters import MIDDLE_C_HZ
 
 SAMPLE_RATE = 16000

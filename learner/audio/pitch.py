@@ -10,9 +10,13 @@ import math
 import numpy as np
 import soxr
 
-from learner.audio.fft import compute_power
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, count_frames, frame_signal
-from learner.audio.tracks import compute_medians, compute_quantile, compute_running_maximum
+from learner.audio.numerics import (
+    compute_medians,
+    compute_power,
+    compute_quantile,
+    compute_running_maximum,
+)
 from learner.audio.windowing import transform_frames
 from trm.jit import compile_inline, compile_loop
 from trm.parameters import MIDDLE_C_HZ
@@ -151,7 +155,7 @@ def _compute_reference_amplitude(amplitude: np.ndarray, is_periodic: np.ndarray)
     if not is_periodic.any():
         return np.full_like(amplitude, amplitude.max())
     periodic_amplitude = np.where(is_periodic, amplitude, 0)
-    # Periodic background must not lower the quartile, however much of it there is.
+    # The quartile excludes quiet periodic frames, such as hum, which may outnumber the speech.
     is_audible = periodic_amplitude > SILENCE_AMPLITUDE_RATIO * periodic_amplitude.max()
     upper_quartile = compute_quantile(amplitude[is_audible], 0.75)
     peak = min(periodic_amplitude.max(), MAX_PEAK_TO_QUARTILE_RATIO * upper_quartile)
@@ -226,7 +230,7 @@ def _collect_candidates(rows: np.ndarray, octaves: np.ndarray, strengths: np.nda
 def compute_outlier_cost(distance_octaves: np.ndarray, strength: np.ndarray) -> np.ndarray:
     """Return the cost of candidates that lie `distance_octaves` above the median pitch."""
     cost = OUTLIER_COST * np.maximum(np.abs(distance_octaves) - OUTLIER_MARGIN_OCTAVES, 0.0)
-    # A subharmonic is as periodic as the pitch, but nothing above the pitch is.
+    # A strength near 1 confirms a high candidate, but not a low one, which may be a subharmonic.
     certainty = np.maximum(strength - CERTAIN_STRENGTH, 0.0) / (1 - CERTAIN_STRENGTH)
     return cost * (1 - (distance_octaves > 0) * np.minimum(certainty, 1.0))
 

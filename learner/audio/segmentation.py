@@ -12,7 +12,7 @@ import numpy as np
 from learner.audio.frontend import PitchAnalysis, SegmentAnalysis, analyze_pitch, analyze_segment
 from learner.audio.levels import compute_frame_power
 from learner.audio.mel import FRAME_RATE, HOP_LENGTH, SAMPLE_RATE, frame_signal
-from learner.audio.tracks import compute_running_maximum
+from learner.audio.numerics import compute_running_maximum
 
 MAX_SEGMENT_SECONDS = 60
 MIN_PAUSE_FRAMES = round(0.3 * FRAME_RATE)
@@ -34,9 +34,9 @@ STEP_QUANTILES = (0.3, 0.8)
 STEP_WINDOW_FRAMES = 120
 STEP_SEARCH_RADIUS_FRAMES = 12
 
-# A boundary is at the center of a quiet window, but crosses few voiced frames to reach one.
+# A boundary moves to the center of a quiet window, at a cost for each voiced frame it crosses.
 BOUNDARY_RADIUS_FRAMES = 3
-MAX_PAUSE_DEPTH_DB = 15  # below the quieter turn; a deeper pause is no better
+MAX_PAUSE_DEPTH_DB = 15  # below the quieter turn; all deeper pauses have the same cost
 CROSSING_COST_DB = 2  # per voiced frame
 
 # Syllable nuclei approximate voiced frames, so that most recordings need no pitch track here.
@@ -61,13 +61,13 @@ def _iterate_segments(samples: np.ndarray) -> Iterator[tuple[slice, PitchAnalysi
     """Yield each segment's slice, with its pitch if the search for level steps has tracked it."""
 
     def make_slice(start_frame: int, end_frame: int) -> slice:
-        # A slice that ended on a frame's center would include that frame too.
+        # Stop one sample before the center of `end_frame`, so that `count_frames` excludes it.
         return slice(start_frame * HOP_LENGTH, min(end_frame * HOP_LENGTH - 1, len(samples)))
 
     power = compute_frame_power(samples)
     is_long = len(samples) >= MAX_SEGMENT_SECONDS * SAMPLE_RATE
     if is_long:
-        # Remove each frame's mean: a DC offset that varies with the voice would fill the pauses.
+        # Remove each frame's mean: a varying DC offset would raise the power of the pauses.
         power = (power - frame_signal(samples).mean(axis=1) ** 2).clip(min=0)
     pause_frames = _split_at_pauses(power) if is_long else [0]
     for pause_start, pause_end in pairwise([*pause_frames, len(power)]):

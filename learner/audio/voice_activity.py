@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from learner.audio.levels import compute_frame_power, compute_weighted_level
-from learner.audio.tracks import compute_quantile, compute_running_maximum
+from learner.audio.numerics import compute_quantile, compute_running_maximum
 
 # The speaker's reference power is a quantile over the voiced frames, or over all audible frames
 # if voiced ones are rare among the loud ones, as in a whisper.
@@ -25,7 +25,7 @@ SPEAKER_RADIUS_FRAMES = 12  # around voiced frames: the adjacent consonants
 
 SPEECH_THRESHOLD_DB = -28  # relative to the imitation's speech level
 NOISE_MARGIN = 4  # of speech power over the imitation's median power in long pauses
-MAX_THRESHOLD_DB = -14  # however loud those pauses are
+MAX_THRESHOLD_DB = -14  # the upper limit of that noise-dependent threshold
 MIN_BACKGROUND_FRAMES = 20
 CLOSURE_RADIUS_FRAMES = 6  # a gap of at most twice this is a stop's closure, not a pause
 VOICING_RADIUS_FRAMES = 32  # every speech frame is this close to a voiced one

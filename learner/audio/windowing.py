@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from learner.audio.fft import compute_scaled_fft
+from learner.audio.numerics import compute_scaled_fft
 from trm.jit import compile_loop
 
 

@@ -24,6 +24,7 @@ from learner.model_config import SENSOR_NAMES
 from learner.storage.delimited import find_header
 from learner.storage.discovery import RECORDING_SUFFIXES, find_recordings
 from trm.errors import InputError
+from trm.phone_features import PAUSE
 
 MVIEW_SUFFIX = ".mat"
 # A table with this column is an inversion's result, whose sensor columns are not measurements.
@@ -133,7 +134,7 @@ def find_sentence_spans(phones: Sequence[Interval] | None, is_speech: np.ndarray
     if phones:
         is_speech = np.zeros(len(is_speech), bool)
         for interval in phones:
-            if interval.phone != "pau":
+            if interval.phone != PAUSE:
                 is_speech[get_frame_indices(interval, len(is_speech))] = True
     indices = np.flatnonzero(is_speech)
     gap_positions = np.flatnonzero(np.diff(indices) > MIN_SENTENCE_GAP_SECONDS * FRAME_RATE) + 1

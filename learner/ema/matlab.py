@@ -51,7 +51,7 @@ def _decompress_and_validate(content: bytes) -> bytes:
     """Return the equivalent uncompressed file."""
     header = content[:HEADER_BYTES]
     if not header.endswith((b"IM", b"MI")):
-        raise ValueError("its header has no byte order mark")
+        raise ValueError(f"its header ends with {header[-2:]!r}, not the byte order mark IM or MI")
     byte_order = "<" if header.endswith(b"IM") else ">"
     reader = _ElementReader(content[HEADER_BYTES:], byte_order)
     parts, remaining_bytes = [header], MAX_DECOMPRESSED_BYTES
@@ -74,7 +74,7 @@ def _decompress_variable(compressed: bytes, max_bytes: int) -> bytes:
     decompressor = zlib.decompressobj()
     variable = decompressor.decompress(compressed, max_bytes + 1)
     if len(variable) > max_bytes:
-        raise ValueError("its variables are limited to 1 GiB in all")
+        raise ValueError("its decompressed variables are limited to 1 GiB in total")
     return variable
 
 
@@ -90,7 +90,7 @@ class _ElementReader:
     def read_bytes(self, byte_count: int) -> bytes:
         self.offset += byte_count
         if self.offset > len(self.content):
-            raise ValueError("it is truncated")
+            raise ValueError(f"it is truncated: it has {len(self.content)} of {self.offset} bytes")
         return self.content[self.offset - byte_count : self.offset]
 
     def read_tag(self) -> tuple[int, int]:
@@ -143,7 +143,7 @@ class _ElementReader:
             self._skip_data(2 + part_count)  # two arrays of indices precede the values
             return 0
         if item_count > len(self.content):
-            raise ValueError(f"an array declares {item_count} items, which it cannot hold")
+            raise ValueError(f"an array declares {item_count} items in {len(self.content)} bytes")
         if matrix_class in (STRUCT_CLASS, OBJECT_CLASS):
             self._skip_data(int(matrix_class == OBJECT_CLASS))  # the class name
             (field_name_bytes,) = self.read_integers()

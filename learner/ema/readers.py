@@ -72,7 +72,7 @@ class EmaRecording(NamedTuple):
 
 
 def is_ema_file(path: Path) -> bool:
-    """A table must name a sensor, because transcripts and labels are tables too."""
+    """Return whether `path` has an EMA suffix and, if it is a table, a sensor's column."""
     if path.suffix.lower() in TABLE_SUFFIXES:
         return any(map(_is_sensor_column, find_header(path, _is_sensor_column)))
     return path.suffix.lower() in EMA_SUFFIXES
@@ -110,10 +110,13 @@ def _read_mview(path: Path) -> EmaRecording:
         raise ValueError("it has no MVIEW struct, with NAME, SRATE and SIGNAL")
     records = {_normalize_name(str(record["NAME"])): record for record in structs[0].ravel()}
     sensors = {name: record for name, record in records.items() if name in _SENSOR_BY_ALIAS}
-    clocks = {(len(record["SIGNAL"]), float(record["SRATE"])) for record in sensors.values()}
-    if len(clocks) != 1:
-        raise ValueError("it needs sensors of one length and rate")
-    frame_count, frame_rate = clocks.pop()
+    if not sensors:
+        raise ValueError(f"no NAME is that of a known sensor: {', '.join(records)}")
+    clocks = {name: (len(item["SIGNAL"]), float(item["SRATE"])) for name, item in sensors.items()}
+    if len(set(clocks.values())) != 1:
+        sizes = (f"{name} has {count} frames at {hz:g} Hz" for name, (count, hz) in clocks.items())
+        raise ValueError(f"its sensors differ in length or rate: {', '.join(sizes)}")
+    frame_count, frame_rate = next(iter(clocks.values()))
     if not frame_rate > 0:
         raise ValueError(f"its sensors have an SRATE of {frame_rate:g}")
     columns = {
@@ -148,8 +151,8 @@ def _read_est(path: Path) -> tuple[np.ndarray, Columns]:
         raise ValueError("its header has no EST_Header_End")
     header_lines, body = map(str.split, parts[0].decode("latin-1").splitlines()), parts[1]
     header = {cells[0]: cells[1] for cells in header_lines if len(cells) > 1}
-    if not {"NumFrames", "NumChannels"} <= header.keys():
-        raise ValueError("its header needs NumFrames and NumChannels")
+    if missing_keys := sorted({"NumFrames", "NumChannels"} - header.keys()):
+        raise ValueError(f"its header has no {' or '.join(missing_keys)}")
     frame_count, channel_count = int(header["NumFrames"]), int(header["NumChannels"])
     if header.get("DataType") == "binary":
         values = np.frombuffer(body, ">f4" if header.get("ByteOrder") == "10" else "<f4")
@@ -159,7 +162,10 @@ def _read_est(path: Path) -> tuple[np.ndarray, Columns]:
     has_flags = "BreaksPresent" in header and values.size != frame_count * (1 + channel_count)
     row_size = channel_count + (2 if has_flags else 1)
     if min(frame_count, channel_count) < 1 or values.size != frame_count * row_size:
-        raise ValueError(f"it does not hold the {frame_count} frames that its header declares")
+        raise ValueError(
+            f"its header declares {frame_count} frames of {row_size} values, "
+            f"but it holds {values.size} values"
+        )
     names = [header.get(f"Channel_{index}", "") for index in range(channel_count)]
     return _split_est_rows(values.reshape(frame_count, -1), names)
 
@@ -187,7 +193,7 @@ def _read_table(path: Path) -> tuple[np.ndarray, Columns]:
         name for name in header if _normalize_name(name) in SECONDS_PER_UNIT_BY_TIME_COLUMN
     ]
     if not time_names:
-        raise ValueError("it needs a column named time, in seconds")
+        raise ValueError(f"it has no column named time, in seconds, beside {', '.join(names)}")
     values, _ = read_numeric_columns(path, [time_names[0], *names])
     values = values[np.argsort(values[:, 0], kind="stable")]
     times = values[:, 0] * SECONDS_PER_UNIT_BY_TIME_COLUMN[_normalize_name(time_names[0])]
@@ -195,10 +201,13 @@ def _read_table(path: Path) -> tuple[np.ndarray, Columns]:
 
 
 def _build_recording(times: np.ndarray, columns: Columns) -> EmaRecording:
-    if not np.isfinite(times).all():
-        raise ValueError("a row's time is missing or infinite")
-    if len(times) < 2 or not (np.diff(times) > 0).all():
-        raise ValueError("it needs two or more rows, whose times all differ")
+    if invalid_count := np.count_nonzero(~np.isfinite(times)):
+        raise ValueError(f"the time is missing or infinite in {invalid_count} of {len(times)} rows")
+    if len(times) < 2:
+        raise ValueError(f"it has {len(times)} row(s), and needs at least 2")
+    if len(indices := np.flatnonzero(np.diff(times) <= 0)):
+        earlier, later = times[indices[0] : indices[0] + 2]
+        raise ValueError(f"its times must increase, but {later:g} s follows {earlier:g} s")
     if (frame_step := np.median(np.diff(times))) > 1 / MIN_FRAME_RATE_HZ:
         raise ValueError(
             f"its rows are {frame_step:g} s apart: times must be in seconds, or named time_ms"
@@ -214,7 +223,9 @@ def _build_recording(times: np.ndarray, columns: Columns) -> EmaRecording:
     axis_count = max(2, *(track.shape[1] for track in tracks.values()))
     for sensor, track in tracks.items():
         if track.shape[1] < axis_count:
-            raise ValueError(f"an axis of {sensor} is missing")
+            raise ValueError(
+                f"an axis of {sensor} is missing: it has {track.shape[1]} of {axis_count}"
+            )
     positions = np.stack([tracks[sensor] for sensor in SENSORS if sensor in tracks], axis=1)
     return EmaRecording(times, _orient_axes(positions))
 
@@ -262,10 +273,13 @@ def _orient_axes(positions: np.ndarray) -> np.ndarray:
     mean_positions = dict(zip(SENSORS, np.nanmean(positions, axis=0)))
     upward = mean_positions["upper_lip"] - mean_positions["lower_lip"]
     forward = mean_positions["lower_lip"] - mean_positions["tongue_back"]
-    if np.linalg.norm(forward) <= np.linalg.norm(np.nanstd(positions, axis=0), axis=1).max():
+    distance = np.linalg.norm(forward)
+    max_std = np.linalg.norm(np.nanstd(positions, axis=0), axis=1).max()
+    if distance <= max_std:
         raise ValueError(
-            "its sensors lie closer together than they move, so it is centered or normalized and "
-            "its axes cannot be oriented: use the measured positions"
+            f"the distance from lower_lip to tongue_back ({distance:.3g}) is below a sensor's "
+            f"standard deviation ({max_std:.3g}), so the positions are centered or normalized and "
+            "their axes cannot be oriented: use the measured positions"
         )
     up_axis = int(np.argmax(abs(upward))) if len(upward) == 3 else 1
     other_axes = [axis for axis in range(len(upward)) if axis != up_axis]

@@ -96,7 +96,7 @@ def apply_random_speed(samples: np.ndarray, rng: np.random.Generator) -> tuple[n
     else:
         speed = np.exp(rng.uniform(*LOG_SPEED_RANGE))
     source_rate = round(SAMPLE_RATE * speed, -2)
-    padded = np.pad(samples, (0, 2))  # the shortest clip must not resample to nothing
+    padded = np.pad(samples, (0, 2))  # the output must have at least one sample
     return soxr.resample(padded, source_rate, SAMPLE_RATE), float(source_rate / SAMPLE_RATE)
 
 

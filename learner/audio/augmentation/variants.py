@@ -54,7 +54,9 @@ def _change_voice(
     return _vocode_frames(samples, features, np.arange(len(features)), rng)
 
 
-def _whisper(samples: np.ndarray, features: AudioFeatures, rng: np.random.Generator) -> Variant:
+def _convert_to_whisper(
+    samples: np.ndarray, features: AudioFeatures, rng: np.random.Generator
+) -> Variant:
     pitch_hz = semitones_to_hz(features.pitch)
     envelopes = estimate_envelopes(samples, pitch_hz)
     cutoff_hz = rng.uniform(*WHISPER_CUTOFF_RANGE_HZ)
@@ -124,7 +126,7 @@ Transform = Callable[[np.ndarray, AudioFeatures, np.random.Generator], Variant]
 TRANSFORM_PROBABILITIES: dict[Transform, float] = {
     _change_speed: 0.6,
     _change_voice: 0.2,
-    _whisper: 0.04,
+    _convert_to_whisper: 0.04,
     _isolate_word: 0.12,
     _hold_vowel: 0.04,
 }

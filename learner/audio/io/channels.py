@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from learner.audio.fft import compute_power, compute_scaled_fft
 from learner.audio.mel import SAMPLE_RATE
+from learner.audio.numerics import compute_power, compute_scaled_fft
 from trm.errors import InputError
 
 TIED_ENERGY_RATIO = 0.999  # of channels this close to the loudest, the first is chosen
@@ -64,8 +64,8 @@ class ChannelAnalyzer:
                 band_powers[[loudest, index]], is_correlated
             ):
                 raise InputError(
-                    "its channels hold different speakers or signals: "
-                    f"select one with `channel` 1..{self.channel_count}"
+                    f"its channels {loudest + 1} and {index + 1} hold different speakers or "
+                    f"signals: select one with `channel` 1..{self.channel_count}"
                 )
         return loudest
 
@@ -95,7 +95,7 @@ def _is_one_source(band_powers: np.ndarray, is_correlated: bool) -> bool:
     # The gain from the first channel to the second in each band, where the first is loud.
     difference_db = levels_db[1] - levels_db[0]
     gain_db = np.quantile(difference_db, 0.5, axis=0, weights=powers[0], method="inverted_cdf")
-    # On a common scale, what lies under either channel's noise cannot be compared.
+    # After equalizing the gains, levels below either channel's noise floor are not compared.
     offsets_db = np.stack([np.zeros_like(gain_db), gain_db])[:, None]
     floor_db = np.maximum(noise_db + NOISE_MARGIN_DB, peak_db - ACTIVE_RANGE_DB) - offsets_db
     if is_correlated:

@@ -58,11 +58,7 @@ def prepare_samples(
 
     `samples` is (samples,) or (samples, channels), and holds floats or PCM integers.
     """
-    if samples.dtype.kind not in "fiu":
-        raise InputError(f"expected floats or PCM integers, not {samples.dtype}")
-    channels = samples[:, None] if samples.ndim == 1 else samples
-    if channels.ndim != 2 or not 1 <= channels.shape[1] <= MAX_CHANNEL_COUNT:
-        raise InputError(f"expected (samples,) or (samples, channels), not {samples.shape}")
+    channels = validate_sample_array(samples)
     full_scale = 1 if samples.dtype.kind == "f" else _infer_full_scale(samples)
 
     def iterate_chunks() -> Iterator[Chunk]:
@@ -76,6 +72,16 @@ def prepare_samples(
         MAX_BUFFERED_BYTES,
     )
     return _join_blocks(blocks)
+
+
+def validate_sample_array(samples: np.ndarray) -> np.ndarray:
+    """Check the dtype and shape of `samples`, and return a (samples, channels) view of it."""
+    if samples.dtype.kind not in "fiu":
+        raise InputError(f"expected floats or PCM integers, not {samples.dtype}")
+    channels = samples[:, None] if samples.ndim == 1 else samples
+    if channels.ndim != 2 or not 1 <= channels.shape[1] <= MAX_CHANNEL_COUNT:
+        raise InputError(f"expected (samples,) or (samples, channels), not {samples.shape}")
+    return channels
 
 
 def encode_wav(
@@ -102,13 +108,13 @@ def _name_file_in_errors(path: Path) -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    except Exception as error:  # whatever one file causes must not stop a batch
+    except Exception as error:  # an error in one file must not stop a batch
         raise InputError(f"{path}: {describe_exception(error)}") from error
 
 
 def _open_file(path: Path, max_seconds: float) -> ChunkSource:
-    """Return a function that decodes `path` on each call. The first logs what the file lacks."""
-    from learner.audio.io.decoding import FileDecoder  # only decoding needs FFmpeg
+    """Return a function that decodes `path` on each call. The first logs any damage."""
+    from learner.audio.io.decoding import FileDecoder  # PyAV is slow to import
 
     call_counter = itertools.count()
 
@@ -130,7 +136,7 @@ def _iterate_mono_blocks(
     chunks: Iterable[Chunk] = itertools.chain([first_chunk], remaining_chunks)
     channel_count = first_chunk.samples.shape[1]
     if channel is not None and not 1 <= channel <= channel_count:
-        raise InputError(f"there is no channel {channel}: it has {channel_count}")
+        raise InputError(f"there is no channel {channel}: it has {channel_count} channel(s)")
     index = 0 if channel is None else channel - 1
 
     if channel is None and channel_count > 1:

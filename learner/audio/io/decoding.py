@@ -72,15 +72,18 @@ class FileDecoder:
     def _decode_file(self, file: BinaryIO) -> Iterator[Chunk]:
         header = inspect_wav_header(file)
         self.is_truncated = header.is_truncated
-        if header.is_stale and header.magic != b"RIFF":
-            raise InputError("its header declares fewer samples than it holds: export it again")
+        if header.undeclared_bytes and header.magic != b"RIFF":
+            raise InputError(
+                f"its header declares {header.declared_bytes} bytes of samples, but it holds "
+                f"{header.declared_bytes + header.undeclared_bytes}: export it again"
+            )
         if header.magic == b"RIFX":  # FFmpeg reads its big-endian samples as little-endian
             with soundfile.SoundFile(file) as sound_file:
                 check_duration(sound_file.frames / sound_file.samplerate, self.max_seconds)
                 for block in sound_file.blocks(CHUNK_SIZE, dtype="float32", always_2d=True):
                     yield Chunk(block, sound_file.samplerate)
             return
-        options = {"ignore_length": "1"} if header.is_stale else {}
+        options = {"ignore_length": "1"} if header.undeclared_bytes else {}
         with _open_track(file, options) as (container, stream):
             if (container.duration or 0) > self.max_seconds * av.time_base:
                 self._check_packet_durations(options)
@@ -164,7 +167,7 @@ def _open_track(
 ) -> Iterator[tuple[InputContainer, av.AudioStream]]:
     with av.open(file, "r", container_options=SELF_CONTAINED_OPTIONS | options) as container:
         if not container.streams.audio:
-            raise InputError("it has no audio track")
+            raise InputError(f"it has no audio track among its {len(container.streams)} track(s)")
         streams = [stream for stream in container.streams.audio if stream.cctx is not None]
         if not streams:
             raise InputError("FFmpeg has no decoder for its audio: convert it to WAV or FLAC")
@@ -196,7 +199,7 @@ def _decode_track(
 def _iterate_packets(
     container: InputContainer, stream: av.AudioStream
 ) -> Iterator[av.Packet[av.AudioStream]]:
-    """Yield the track's packets, and go on after data that the demuxer cannot parse."""
+    """Yield the track's packets, and skip data that the demuxer cannot parse."""
     error_count = 0
     while error_count < MAX_DEMUX_RETRIES:
         try:
@@ -229,7 +232,10 @@ def _decode_packets(
             failed_packets = []
         yield from frames
     if failed_count - len(failed_packets) > decoded_count or decoded_bytes == 0 < failed_count:
-        raise InputError("cannot be decoded as audio (most of its packets are invalid)")
+        raise InputError(
+            "cannot be decoded as audio "
+            f"({failed_count} of its {failed_count + decoded_count} packets are invalid)"
+        )
 
 
 def _count_lost_packets(

@@ -25,7 +25,7 @@ class Chunk(NamedTuple):
 def check_duration(seconds: float, max_seconds: float) -> None:
     if seconds > max_seconds + DURATION_TOLERANCE_SECONDS:
         limit = f"{max_seconds / 3600:g} hours" if max_seconds > 3600 else f"{max_seconds:g} s"
-        raise InputError(f"it is too long: recordings are limited to {limit}")
+        raise InputError(f"it lasts at least {seconds:.1f} s: recordings are limited to {limit}")
 
 
 def validate_chunks(chunks: Iterable[Chunk], max_seconds: float) -> Iterator[Chunk]:
@@ -36,8 +36,9 @@ def validate_chunks(chunks: Iterable[Chunk], max_seconds: float) -> Iterator[Chu
             raise InputError(
                 f"its sample rate of {chunk.sample_rate} Hz is not from 1 kHz to 1 MHz"
             )
-        if not np.isfinite(chunk.samples).all():
-            raise InputError("some of its samples are not finite numbers")
+        if not (is_finite := np.isfinite(chunk.samples)).all():
+            invalid_seconds = seconds + is_finite.all(axis=1).argmin() / chunk.sample_rate
+            raise InputError(f"its sample at {invalid_seconds:.3f} s is not finite")
         seconds += len(chunk.samples) / chunk.sample_rate
         check_duration(seconds, max_seconds)
         if len(chunk.samples):
@@ -56,7 +57,7 @@ def resample_chunks(chunks: Iterable[Chunk]) -> Iterator[np.ndarray]:
 def _resample_blocks(blocks: Iterator[np.ndarray], sample_rate: float) -> Iterator[np.ndarray]:
     first_block = next(blocks)
     resampler = soxr.ResampleStream(sample_rate, SAMPLE_RATE, first_block.shape[1])
-    # A DC offset would ring at both ends.
+    # A DC offset is a step at both ends of the signal, where the filter would ring.
     dc_offsets = [compute_dc_offset(channel) for channel in first_block.T]
     for block in itertools.chain([first_block], blocks):
         centered = np.empty(block.shape, np.float32)

@@ -26,14 +26,16 @@ _TAG_PREFIXES = (b"ID3", b"TAG", b"APETAGEX", b"LIST", b"id3 ")
 class WavHeader(NamedTuple):
     magic: bytes = b""
     """The file's first four bytes, or none if it is neither WAV nor AIFF."""
-    is_stale: bool = False
-    """More samples follow than the header declares, as when a recorder is interrupted."""
+    declared_bytes: int = 0
+    """The size of the samples' chunk according to the header."""
+    undeclared_bytes: int = 0
+    """The size of the samples after that chunk, as when a recorder is interrupted."""
     is_truncated: bool = False
     """The file ends before the declared samples do."""
 
 
 def inspect_wav_header(file: BinaryIO) -> WavHeader:
-    """Return what the header of `file` says, and leave the file at its start."""
+    """Parse the header of `file`, and seek back to its start."""
     try:
         return _inspect_chunks(file)
     finally:
@@ -57,18 +59,21 @@ def _inspect_chunks(file: BinaryIO) -> WavHeader:
     else:
         return WavHeader(magic)
     if end > file_size:
-        return WavHeader(magic, is_truncated=chunk_size < MIN_UNKNOWN_SIZE)
+        return WavHeader(magic, chunk_size, is_truncated=chunk_size < MIN_UNKNOWN_SIZE)
     file.seek(end)
     trailer = file.read(INSPECTED_TRAILER_BYTES)
     if trailer.startswith(magic):
-        raise InputError("it is several files joined end to end: split it, or join their audio")
+        raise InputError(
+            f"it is several files joined end to end, with a second header at byte {end}: "
+            "split it, or join their audio"
+        )
     # Some writers omit the byte that pads a chunk to an even size.
     is_metadata = any(
         _starts_with_metadata(trailer[offset:], file_size - end, BYTE_ORDERS[magic])
         for offset in {0, end % 2}
     )
     has_samples = len(trailer.strip(b"\0")) >= MIN_UNDECLARED_BYTES
-    return WavHeader(magic, is_stale=has_samples and not is_metadata)
+    return WavHeader(magic, chunk_size, file_size - end if has_samples and not is_metadata else 0)
 
 
 def _starts_with_metadata(

@@ -38,7 +38,7 @@ def test_every_class_loads_as_in_scipy(do_compression):
         (1.0, VALUE_TYPE_OFFSET, 60_000, "type code 60000"),
         (1.0, FLAGS_OFFSET, matlab.COMPLEX_FLAG | 6, "truncated"),
         ("text", SHAPE_SIZE_OFFSET, 0, "0 dimensions"),
-        (np.array([1], object), FIRST_DIMENSION_OFFSET, 2**31 - 1, "cannot hold"),
+        (np.array([1], object), FIRST_DIMENSION_OFFSET, 2**31 - 1, "2147483647 items in"),
     ],
 )
 def test_damage_that_scipy_does_not_check_is_refused(value, offset, word, message):

@@ -188,7 +188,7 @@ def test_stale_wav_header_loses_nothing(tmp_path, signal, declared_bytes, caplog
 def test_stale_aiff_header_is_refused(tmp_path, signal):
     soundfile.write(tmp_path / "a.aiff", signal, SAMPLE_RATE)
     declare_sample_bytes(tmp_path / "a.aiff", b"SSND", 16008, "big")
-    with pytest.raises(InputError, match="a.aiff: its header declares fewer samples"):
+    with pytest.raises(InputError, match=r"a.aiff: its header declares \d+ bytes .* holds \d+"):
         read_recording(tmp_path / "a.aiff")
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import maximum_filter1d
 
-from learner.audio.tracks import compute_medians, compute_running_maximum
+from learner.audio.numerics import compute_medians, compute_running_maximum
 
 
 @pytest.mark.parametrize("frame_count", [1, 2, 7, 200])
