@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from learner.audio.mel import HOP_LENGTH, SAMPLE_RATE
 from learner.corpus.clips import Clip
 from learner.nn.precision import autocast
-from trm.errors import InputError, MissingExtraError
+from trm.errors import InputError, MissingExtraError, summarize_exception
 
 MODEL_NAME = "facebook/wav2vec2-base-960h"
 LAYERS = (5, 8)
@@ -37,7 +37,7 @@ def load_encoder(device: torch.device) -> nn.Module:
     try:
         model: nn.Module = Wav2Vec2Model.from_pretrained(MODEL_NAME, num_hidden_layers=LAYERS[-1])
     except OSError as error:
-        raise InputError(f"{MODEL_NAME}: cannot be loaded: {str(error).splitlines()[0]}") from None
+        raise InputError(f"{MODEL_NAME}: cannot be loaded: {summarize_exception(error)}") from None
     return model.to(device, torch.float32).eval()
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from learner.alignment.layouts import get_speaker_directory
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.corpus.clips import Clip
-from learner.corpus.layouts import get_speaker_directory
 from learner.corpus.splits import shuffle_items
 from learner.ema.channels import find_ema, sample_sensor_channels
 from learner.labelers import analysis, encoder

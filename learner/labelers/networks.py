@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learner.corpus.labeler_targets import COMPONENT_COUNT, LabelerTargets
+from learner.corpus.examples import COMPONENT_COUNT, LabelerTargets
 from learner.labelers.encoder import resample_to_frames
 from learner.labelers.phones import INPUT_COMPONENT_COUNT, STATE_COUNT, build_phone_labeler
 from learner.labelers.tract_length import TractLengthLabeler, mask_formants

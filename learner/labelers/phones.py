@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from learner.labels.intervals import UNLABELED
 from learner.nn.layers import ConvBlock
+from learner.optim.fitting import fit_network
 from trm.postures import PHONES
 
 STATE_COUNT = 3  # per phone
@@ -42,19 +43,15 @@ def train_phone_labeler(network: nn.Module, components: Tensor, states: Tensor) 
     """Fit `network` to the (frames, components) and (frames,) states of concatenated clips."""
     step_count = math.ceil(EPOCH_COUNT * len(states) / (BATCH_SIZE * CROP_FRAMES))
     step_count = int(np.clip(step_count, *STEP_COUNT_RANGE))
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, step_count)
     offsets = torch.arange(CROP_FRAMES, device=states.device)
-    network.train()
-    for _ in range(step_count):
+
+    def compute_loss() -> Tensor:
         starts = torch.randint(len(states), (BATCH_SIZE, 1), device=states.device)
         frames = (starts + offsets) % len(states)
         logits = network(components[frames]).flatten(0, 1)
-        losses = functional.cross_entropy(
+        return functional.cross_entropy(
             logits, states[frames].flatten(), ignore_index=UNLABELED, reduction="none"
-        )
-        optimizer.zero_grad()
-        losses.mean().backward()
-        optimizer.step()
-        scheduler.step()
+        ).mean()
+
+    fit_network(network.train(), compute_loss, step_count, LEARNING_RATE, WEIGHT_DECAY, "one_cycle")
     network.eval()

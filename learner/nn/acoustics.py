@@ -24,13 +24,13 @@ from learner.nn.transfer_function import (
     volume_to_amplitude,
 )
 from trm.parameters import VOICE_INDEX, ControlColumn
+from trm.sources import SOURCE_GAIN
 from trm.utterance import compute_ideal_tube_rate
 
 PULSE_AMPLITUDE_COUNT = 4  # glottal amplitudes between which the pulse spectrum is interpolated
 PULSE_SAMPLE_COUNT = 512
 # The orders of flatness of the maximally flat lowpass that follows the oversampled pulse.
 LOWPASS_STOPBAND_ORDER, LOWPASS_PASSBAND_ORDER = 17, 9
-GLOTTAL_ATTENUATION = 8  # the tube divides every source at the glottis by this
 SUBFRAME_COUNT = 4  # volumes are interpolated at this many instants per frame
 CONTEXT_FRAMES = 2  # frames that the analysis window covers on each side of its center
 WINDOW_SUBFRAME_COUNT = 2 * CONTEXT_FRAMES * SUBFRAME_COUNT
@@ -83,7 +83,7 @@ class SteadyStateAcoustics(nn.Module):
         breathiness = voice["breathiness"] / 100
 
         # Factors that are equal in all frames, (batch, 1, grid).
-        throat_gain = compute_throat_power_gain(voice, tube_rate, angles) / GLOTTAL_ATTENUATION**2
+        throat_gain = compute_throat_power_gain(voice, tube_rate, angles) * SOURCE_GAIN**2
         pulse_gain = (_compute_pulse_lowpass(angles) * (1 - breathiness)).square() * throat_gain
         # Uniform white noise through the tube's two-tap lowpass.
         noise_spectrum = (1 + torch.cos(angles)) * grid.spacing_hz / (3 * tube_rate)
@@ -99,7 +99,7 @@ class SteadyStateAcoustics(nn.Module):
         harmonic_power = analyze_source(harmonics * pulse_gain, glottal_weights)
         breath_weights = glottal_weights * _unfold_context(pulse_power)
         modulation = _unfold_context(modulation)
-        aspiration_weights = aspiration_weights * modulation / GLOTTAL_ATTENUATION**2
+        aspiration_weights = aspiration_weights * modulation * SOURCE_GAIN**2
         frication = frication_gain * bandpass_gain
         noise_power = (
             analyze_source(voicing_gain * breath_spectrum, breath_weights)
@@ -107,7 +107,7 @@ class SteadyStateAcoustics(nn.Module):
             + analyze_source(frication * noise_spectrum, frication_weights * modulation)
         )
         throat_amplitude = volume_to_amplitude(voice["throat_volume"])
-        dc_offset = throat_amplitude * glottal_amplitude * pulse_mean / GLOTTAL_ATTENUATION
+        dc_offset = throat_amplitude * glottal_amplitude * pulse_mean * SOURCE_GAIN
         return harmonic_power, noise_power, dc_offset.square()[..., 0]
 
     def _compute_source_weights(self, volumes_db: Tensor) -> Tensor:
@@ -197,8 +197,6 @@ def _analyze_pulse(voice: VoiceTensors, amplitude: Tensor) -> tuple[Tensor, Tens
     pulses = (opening**2 * (3 - 2 * opening) - closing**2).relu()
     spectra = torch.view_as_real(torch.fft.rfft(pulses, norm="forward")[..., : HARMONIC_COUNT + 1])
     knot_weights = (1 - (amplitude - knots).abs() * (PULSE_AMPLITUDE_COUNT - 1)).relu()
-    # One product for both moments: the gradient of a product with a single column is an outer
-    # product, for which torch on CUDA compiles a Triton kernel, and that needs a C compiler.
     moments = torch.stack([pulses.mean(-1), pulses.square().mean(-1)], dim=-1)
     mean, mean_square = (knot_weights @ moments).split(1, dim=-1)
     return knot_weights @ (2 * spectra.square().sum(-1)), mean, mean_square

@@ -1,4 +1,4 @@
-"""Optional parts of the inverse network: virtual sensors, and tract length from the spectrum."""
+"""Small networks beside the inverse network: virtual sensors, tract length and phones."""
 
 import torch
 from torch import Tensor, nn
@@ -6,10 +6,23 @@ from torch import Tensor, nn
 from learner.audio.mel import MEL_BIN_COUNT, MEL_CENTERS_HZ
 from learner.model_config import SENSOR_CHANNELS, LengthEstimatorConfig, SensorConfig
 from learner.nn.articulatory_model import map_to_geometric_range, smooth_tracks
-from learner.nn.features import mel_to_power, power_to_mel, standardize_spectrum
-from learner.nn.layers import register_constant
+from learner.nn.features import (
+    build_dct_basis,
+    mel_to_power,
+    normalize_pitch,
+    power_to_mel,
+    split_speaker_statistics,
+    standardize_spectrum,
+)
+from learner.nn.layers import ConvBlock, register_constant
+from learner.nn.precision import autocast
 
 LENGTH_INIT_STD = 0.004
+
+CLASSIFIER_WIDTH = 96
+CLASSIFIER_DEPTH = 3
+CEPSTRAL_COEFFICIENT_COUNT = 20
+CEPSTRUM_GAIN = 20
 
 
 class SensorHead(nn.Module):
@@ -60,3 +73,32 @@ class LengthEstimator(nn.Module):
             mel_std = mel_std @ self.smoothing_matrix
         output = self.head(self.layers(standardize_spectrum(mel_mean, mel_std)))[..., 0]
         return map_to_geometric_range(output.tanh(), self.config.range_cm)
+
+
+class PhoneClassifier(nn.Module):
+    """Classifies each frame from its low-order, mean-normalized cepstrum. Used only in training.
+
+    The input is restricted on purpose. A network that can tell babble from human speech, as the
+    inverse network can, transfers little of what it learns on the one to the other.
+    """
+
+    cepstral_basis: Tensor
+
+    def __init__(self, phone_count: int) -> None:
+        super().__init__()
+        basis = CEPSTRUM_GAIN * build_dct_basis(CEPSTRAL_COEFFICIENT_COUNT)
+        register_constant(self, "cepstral_basis", basis)
+        self.layers = nn.Sequential(
+            nn.Linear(CEPSTRAL_COEFFICIENT_COUNT + 1, CLASSIFIER_WIDTH),  # and the median pitch
+            *(ConvBlock(CLASSIFIER_WIDTH) for _ in range(CLASSIFIER_DEPTH)),
+            nn.LayerNorm(CLASSIFIER_WIDTH),
+            nn.Linear(CLASSIFIER_WIDTH, phone_count),
+        )
+
+    def forward(self, mel: Tensor, speaker_statistics: Tensor) -> Tensor:
+        """Map (batch, frames, bins) log-mel values to (batch, frames, phone_count) logits."""
+        mel_mean, _, median_pitch = split_speaker_statistics(speaker_statistics[:, None])
+        cepstrum = (mel - mel_mean) @ self.cepstral_basis
+        pitch = normalize_pitch(median_pitch).expand(-1, mel.shape[1], -1)
+        with autocast(mel.device):
+            return self.layers(torch.cat([cepstrum, pitch], dim=2)).float()

@@ -16,20 +16,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from learner.nn.layers import register_constant
-from trm.parameters import SECTION_REGIONS, ControlColumn
+from trm.parameters import FULL_VOLUME_DB, SECTION_REGIONS, ControlColumn
+from trm.waveguide import FIRST_FRICATION_SECTION, VELUM_SECTION
 
 # Voice parameters by name, each of shape (batch, 1, 1).
 VoiceTensors = dict[str, Tensor]
 
-FULL_VOLUME_DB = 60
 # Every transfer function is a ratio of polynomials in 1/z with at most this many coefficients. It
 # is solved at the 19 non-negative DFT frequencies and interpolated exactly from those.
 COEFFICIENT_COUNT = 36
 DFT_FREQUENCY_COUNT = COEFFICIENT_COUNT // 2 + 1
-SECTION_COUNT = len(SECTION_REGIONS)
-VELUM_SECTION = 4  # the nasal tract branches off at the start of this oral section
-BRANCH_SECTION_COUNT = SECTION_COUNT - VELUM_SECTION  # of the mouth, and equally of the nose
-FIRST_FRICATION_SECTION = 2  # the oral section at a frication position of 0
+SECTION_COUNT = len(SECTION_REGIONS)  # of the oral tract
+PHARYNX_SECTION_COUNT = VELUM_SECTION + 1  # the sections before the nasal branch
+BRANCH_SECTION_COUNT = SECTION_COUNT - PHARYNX_SECTION_COUNT  # of the mouth, and of the nose
 MAX_SECTION_DELAYS = 2 * (SECTION_COUNT - 1)  # the highest power of z in a chain term
 NOSE_RADIUS_NAMES = ("nose_r1", "nose_r2", "nose_r3", "nose_r4", "nose_r5")
 MIN_AREA_CM2 = 1e-6
@@ -82,7 +81,7 @@ class TransferFunctions(nn.Module):
             "delay_responses": np.ascontiguousarray(delay_responses).view(np.float64),
             "inverse_dft": np.fft.irfft(unit_spectra),
             "branch_terms": _expand_chain_terms(BRANCH_SECTION_COUNT, BRANCH_SECTION_COUNT + 1),
-            "pharynx_terms": _expand_chain_terms(VELUM_SECTION, SECTION_COUNT),
+            "pharynx_terms": _expand_chain_terms(PHARYNX_SECTION_COUNT, SECTION_COUNT),
             "frication_terms": np.concatenate(frication_terms),
             "frication_positions": np.arange(len(frication_sections))[:, None],
         }
@@ -122,7 +121,12 @@ class TransferFunctions(nn.Module):
         oral_areas = [region_areas[region] for region in SECTION_REGIONS]
         nose_areas = torch.cat([voice[name] for name in NOSE_RADIUS_NAMES], dim=1).square()
         branch_areas = torch.cat(
-            [*oral_areas[VELUM_SECTION:], velum_area, nose_areas.expand(-1, -1, areas.shape[2])], 1
+            [
+                *oral_areas[PHARYNX_SECTION_COUNT:],
+                velum_area,
+                nose_areas.expand(-1, -1, areas.shape[2]),
+            ],
+            1,
         ).unflatten(1, (2, BRANCH_SECTION_COUNT))
 
         states, outputs = self._solve_branches(voice, branch_areas, tube_rate, section_delays)
@@ -189,7 +193,7 @@ class TransferFunctions(nn.Module):
         at_glottis = functional.pad(torch.ones_like(frication_position), (0, 0, 0, 1))
         coefficients = _propagate_sections(at_glottis, areas[:, :-1])
         pharynx_terms = self.pharynx_terms @ section_delays
-        pharynx = _view_as_complex(coefficients[VELUM_SECTION].mT @ pharynx_terms[:, None])
+        pharynx = _view_as_complex(coefficients[PHARYNX_SECTION_COUNT].mT @ pharynx_terms[:, None])
 
         pressures, flows = torch.stack(coefficients[FIRST_FRICATION_SECTION:], dim=2).unbind(1)
         waves = torch.addcmul(flows, pressures, areas[:, FIRST_FRICATION_SECTION:, None])

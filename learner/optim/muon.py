@@ -24,7 +24,6 @@ class Muon(torch.optim.Optimizer):
 
     # torch's protocol for skipping a step without reading the device: the caller sets `found_inf`
     # to a scalar tensor, which is 1 if the gradients are not finite.
-    _step_supports_amp_scaling = True
     found_inf: Tensor | float = 0.0
 
     def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:

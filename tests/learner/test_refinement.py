@@ -20,11 +20,12 @@ def test_refinement_raises_each_snr_and_keeps_the_voice(max_chunk_frames, monkey
         initial = objective.invert(clip)
         results = synthesize_results([initial, SynthesisRequest(voice, controls, initial.level)])
         initial_snr, refined_snr = (
-            compute_sentence_snr(clip.get_unnormalized_mel(), result.mel) for result in results
+            compute_sentence_snr(clip.get_unnormalized_mel(), result.observation)
+            for result in results
         )
         assert len(controls) == len(clip)
         assert refined_snr > initial_snr + 1
-        np.testing.assert_allclose(voice, initial.voice, rtol=1e-6)
+        np.testing.assert_allclose(voice, initial.constants, rtol=1e-6)
 
 
 def test_chunks_cover_each_frame_once_within_the_limit():

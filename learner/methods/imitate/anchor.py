@@ -19,7 +19,7 @@ class Anchor:
 
     def compute_losses(
         self,
-        student: InverseNetwork,
+        adapted: InverseNetwork,
         output: InverseOutput,
         radii: Tensor,
         imitation_mel: Tensor,
@@ -27,7 +27,7 @@ class Anchor:
     ) -> Losses:
         """Keep the anchor's articulation, and its phones when it is run on the imitation.
 
-        `output` and the (batch, frames, 8) `radii` are the student's, for `crops`.
+        `output` and the (batch, frames, 8) `radii` are those of the `adapted` network, for `crops`.
         """
         target_output = self._predict_outputs(crops.target_mel, crops)
         target_radii = self.network.decode_parameters(target_output).tract_radii
@@ -38,9 +38,9 @@ class Anchor:
             "teacher_phone": compute_distillation_loss(output.phone_logits, target_logits),
             "phone_distillation": compute_distillation_loss(imitation_logits, target_logits),
         }
-        if student.sensor_head is not None and self.network.sensor_head is not None:
+        if adapted.sensor_head is not None and self.network.sensor_head is not None:
             target_sensors = self.network.sensor_head(target_output.hidden)
-            losses["sensor"] = (student.sensor_head(output.hidden) - target_sensors).square().mean()
+            losses["sensor"] = (adapted.sensor_head(output.hidden) - target_sensors).square().mean()
         return losses
 
     def _predict_outputs(self, mel: Tensor, crops: SpeechCrops) -> InverseOutput:

@@ -19,6 +19,7 @@ from learner.methods.imitate.sampler import (
 )
 from learner.nn.features import split_speaker_statistics
 from learner.nn.heads import LengthEstimator
+from learner.optim.fitting import fit_network
 from trm.babble import generate_babble
 
 MAX_EXAMPLE_COUNT = 50_000
@@ -53,24 +54,19 @@ def fit_length_estimator(
 
     device = estimator.head.weight.device
     step_count = max(EPOCH_COUNT * len(statistics) // BATCH_SIZE, 1)
-    estimator.requires_grad_(True)
-    optimizer = torch.optim.AdamW(
-        estimator.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
-    )
-    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, step_count)
-    batches = rng.choice(len(statistics), (step_count, BATCH_SIZE), p=probabilities)
-    for rows in torch.from_numpy(batches):
+    batches = iter(rng.choice(len(statistics), (step_count, BATCH_SIZE), p=probabilities))
+
+    def compute_loss() -> Tensor:
+        rows = torch.from_numpy(next(batches))
         offsets = sample_equalization(rng, BATCH_SIZE, SPEECH_EQUALIZATION_STD)[:, 0]
         noise = torch.from_numpy(rng.standard_normal((2, BATCH_SIZE, MEL_BIN_COUNT), np.float32))
         noisy_mean = mel_mean[rows] + offsets + MEAN_NOISE_STD * noise[0]
         noisy_std = mel_std[rows] + STD_NOISE_STD * noise[1]
         estimates_cm = estimator(noisy_mean.to(device), noisy_std.to(device))
-        loss = compute_length_loss(estimates_cm, lengths_cm[rows].to(device))
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        scheduler.step()
-    optimizer.zero_grad()
+        return compute_length_loss(estimates_cm, lengths_cm[rows].to(device))
+
+    estimator.requires_grad_(True)
+    fit_network(estimator, compute_loss, step_count, LEARNING_RATE, WEIGHT_DECAY, "cosine")
     estimator.requires_grad_(False)
 
 

@@ -1,4 +1,4 @@
-"""Reconstruction and supervised losses. docs/methods.md gives each one's formula and weight."""
+"""Reconstruction losses, supervised losses and priors. docs/methods.md gives their formulas."""
 
 import math
 from typing import Any
@@ -16,6 +16,7 @@ from learner.nn.features import build_dct_basis
 from learner.nn.forward_model import ForwardModel, SpectrogramPrediction
 from learner.nn.layers import register_constant
 from trm.parameters import ControlColumn
+from trm.postures import PAUSE_INDEX
 
 SQUARED_ERROR_SCALE = DECIBELS_PER_UNIT**2 / 10  # from squared log-mel units to units of 10 dB²
 ENVELOPE_COEFFICIENT_COUNT = 16
@@ -28,6 +29,11 @@ MAX_CLOSURE_TARGET_CM = 0.03
 POSTURE_HUBER_DELTA_CM = 0.4
 MIN_ACTIVE_VOLUME_DB = 5
 VOLUME_SCALE_DB = 10
+
+PAUSE_THRESHOLD_DB = -29  # relative to the reference level
+MIN_PAUSE_FRAMES = 11  # longer than the closure of a stop
+PAUSE_DILATION_FRAMES = 5
+MIN_PAUSE_RADIUS_CM = 0.6
 
 
 def apply_loss_weights(losses: Losses, weights: LossWeights) -> Losses:
@@ -171,3 +177,31 @@ def compute_distillation_loss(logits: Tensor, target_logits: Tensor) -> Tensor:
         logits.log_softmax(2), target_logits.log_softmax(2), reduction="none", log_target=True
     )
     return divergence.sum(2).mean()
+
+
+def compute_jerk_loss(tract_radii: Tensor) -> Tensor:
+    """Return the mean squared third difference along time."""
+    return tract_radii.diff(n=3, dim=1).square().mean()
+
+
+def compute_acceleration_loss(tract_radii: Tensor) -> Tensor:
+    """Return the mean squared second difference along time."""
+    return tract_radii.diff(n=2, dim=1).square().mean()
+
+
+def compute_pause_closure_loss(tract_radii: Tensor, frame_power: Tensor, phones: Tensor) -> Tensor:
+    """Penalize a narrow tract in pauses, which would be the easiest way to mute the tube's noise.
+
+    `frame_power` (batch, frames) is that of the clean target, because noise hides pauses.
+    `phones` (batch, frames) marks further pauses where there are labels.
+    """
+    is_faint = frame_power < REFERENCE_RMS**2 * 10 ** (PAUSE_THRESHOLD_DB / 10)
+    quiet_mask = (is_faint | (phones == PAUSE_INDEX)).float()[:, None]
+    eroded_mask = -_dilate_mask(-quiet_mask, MIN_PAUSE_FRAMES)
+    pause_mask = _dilate_mask(eroded_mask, PAUSE_DILATION_FRAMES)[:, 0]
+    narrowing = (MIN_PAUSE_RADIUS_CM - tract_radii[..., TractColumn.ORAL]).relu()
+    return (pause_mask * narrowing.square().sum(2)).mean()
+
+
+def _dilate_mask(mask: Tensor, window_frames: int) -> Tensor:
+    return functional.max_pool1d(mask, window_frames, stride=1, padding=window_frames // 2)

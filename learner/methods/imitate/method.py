@@ -23,8 +23,7 @@ from learner.model_config import (
     SensorConfig,
 )
 from learner.nn.layers import to_module_tensor
-from learner.optim.updates import build_muon_and_adam, compute_lr_multiplier
-from learner.optim.weight_average import use_trained_weights
+from learner.optim.updates import build_muon_and_adam, compute_lr_multiplier, use_trained_weights
 from learner.processes.tube import make_babble_requests
 from learner.simulation.records import FixedGain, Request, SynthesisRequest, SynthesisResult
 
@@ -103,15 +102,12 @@ class ImitateMethod(TrainingMethod):
         self.replay_crops_per_round = (
             self.synthetic_batch_size * self.micro_batch_count * STEPS_PER_ROUND
         )
-        if config.data.guide == "ema" and not config.resume:
-            assert self.objective.inverse.length_estimator is not None
-            fit_length_estimator(self.objective.inverse.length_estimator, examples, self.rng)
         if config.start_from is None:
             self.babble_step_count = min(MAX_BABBLE_STEPS, self.steps_per_iteration // 2)
         else:
             self.babble_step_count = 0
             # Without labels, only the starting model can keep the articulation realistic.
-            if config.data.guide == "none":
+            if not config.data.supervision.uses_labels:
                 self.objective.freeze_anchor()
 
     @classmethod
@@ -140,7 +136,7 @@ class ImitateMethod(TrainingMethod):
     @classmethod
     def build_objective(cls, model_config: ModelConfig, config: TrainingConfig) -> Objective:
         architecture = cast(ImitateModelConfig, model_config)
-        is_ema_guided = config.data.guide == "ema"
+        is_ema_guided = config.data.supervision.uses_labelers
         if is_ema_guided and not (config.resume and architecture.sensors):
             architecture = _extend_for_ema(architecture)
         loss_weights = _get_method_config(config).loss_weights
@@ -149,6 +145,11 @@ class ImitateMethod(TrainingMethod):
     @classmethod
     def count_rounds(cls, config: TrainingConfig) -> int:
         return math.ceil(_get_steps_per_iteration(config) / STEPS_PER_ROUND)
+
+    def initialize_model(self, examples: Sequence[TrainingExample]) -> None:
+        if self.config.data.supervision.uses_labelers:
+            assert self.objective.inverse.length_estimator is not None
+            fit_length_estimator(self.objective.inverse.length_estimator, examples, self.rng)
 
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         has_variants = self.config.data.variant_count > 0

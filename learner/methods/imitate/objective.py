@@ -15,26 +15,24 @@ from learner.methods.imitate.losses import (
     ReconstructionLoss,
     apply_loss_weights,
     call_frozen,
+    compute_acceleration_loss,
     compute_closure_loss,
     compute_forward_model_losses,
     compute_frication_loss,
+    compute_jerk_loss,
     compute_length_loss,
+    compute_pause_closure_loss,
     compute_phone_loss,
     compute_posture_loss,
     predict_spectrogram,
     sample_spectrogram,
 )
 from learner.methods.imitate.postures import PosturePrior
-from learner.methods.imitate.priors import (
-    compute_acceleration_loss,
-    compute_jerk_loss,
-    compute_pause_closure_loss,
-)
 from learner.model_config import ImitateModelConfig
 from learner.nn.articulatory_model import FrameOutput, TubeParameters
 from learner.nn.forward_model import ForwardModel, SpectrogramPrediction
+from learner.nn.heads import PhoneClassifier
 from learner.nn.inverse import InverseNetwork, InverseOutput
-from learner.nn.phone_classifier import PhoneClassifier
 from learner.nn.precision import autocast
 from trm.errors import InputError
 from trm.parameters import ControlColumn, VoiceColumn

@@ -123,7 +123,7 @@ def _equalize_in_place(mel: Tensor, speaker_statistics: Tensor, equalization: Te
 def collate_babble(rng: np.random.Generator, results: Sequence[SynthesisResult]) -> BabbleCrops:
     """Stack babble, with random equalization and a noise floor as in a quiet recording."""
     count = len(results)
-    mel = stack_as_float32([result.mel for result in results])
+    mel = stack_as_float32([result.observation for result in results])
     mel = mel + sample_equalization(rng, count, BABBLE_EQUALIZATION_STD)
     reduction = stack_as_float32(rng.exponential(MEAN_NOISE_FLOOR_REDUCTION, (count, 1, 1)))
     noise = MAX_NOISE_FLOOR - reduction + sample_equalization(rng, count, BABBLE_EQUALIZATION_STD)
@@ -136,16 +136,16 @@ def collate_babble(rng: np.random.Generator, results: Sequence[SynthesisResult])
         input_mel=input_mel,
         pitch=pitch,
         speaker_statistics=torch.from_numpy(statistics),
-        target_voices=stack_as_float32([result.voice for result in results]),
+        target_voices=stack_as_float32([result.constants for result in results]),
         target_controls=controls,
-        phones=torch.from_numpy(np.array([result.phones for result in results], np.int64)),
+        phones=torch.from_numpy(np.array([result.labels for result in results], np.int64)),
     )
 
 
 def collate_replay(results: Sequence[SynthesisResult]) -> ReplayCrops:
     return ReplayCrops(
-        voices=stack_as_float32([result.voice for result in results]),
+        voices=stack_as_float32([result.constants for result in results]),
         controls=stack_as_float32([result.controls for result in results]),
         gains=stack_as_float32([result.gain for result in results]),
-        target_mel=stack_as_float32([result.mel for result in results]),
+        target_mel=stack_as_float32([result.observation for result in results]),
     )

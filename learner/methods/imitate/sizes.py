@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 from learner.audio.mel import FRAME_RATE
 from learner.config import HardwareResources, ImitateConfig, TrainingConfig, require_resolved
-from learner.methods.batch_sizes import (
+from learner.methods.base import (
     MANY_CORES_THRESHOLD,
     DefaultBatchSizes,
     count_training_gpus,

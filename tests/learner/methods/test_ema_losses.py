@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import trm
+from learner.methods.imitate.ema_guidance import compute_constriction_loss, compute_probe_loss
 from learner.methods.imitate.formant_loss import compute_phase_errors
-from learner.methods.imitate.sensor_losses import compute_constriction_loss, compute_probe_loss
 from learner.model_config import SENSOR_CHANNELS
 from trm.babble import say
 from trm.formants import compute_formants

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from learner.corpus.examples import ClipAnnotations
-from learner.corpus.labeler_targets import LabelerTargets
+from learner.corpus.examples import ClipAnnotations, LabelerTargets
 from learner.methods.imitate import length_fitting
 from learner.model_config import LengthEstimatorConfig
 from learner.nn.features import split_speaker_statistics

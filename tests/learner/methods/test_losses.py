@@ -2,8 +2,11 @@ import pytest
 import torch
 
 from learner.labels.intervals import UNLABELED
-from learner.methods.imitate.losses import compute_posture_loss
-from learner.methods.imitate.priors import compute_jerk_loss, compute_pause_closure_loss
+from learner.methods.imitate.losses import (
+    compute_jerk_loss,
+    compute_pause_closure_loss,
+    compute_posture_loss,
+)
 from trm.postures import PAUSE_INDEX
 
 LIPS_COLUMN = 6

@@ -13,8 +13,7 @@ from learner.audio.frontend import (
 )
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import MEL_BIN_COUNT
-from learner.corpus.examples import ClipAnnotations
-from learner.corpus.labeler_targets import LabelerTargets
+from learner.corpus.examples import ClipAnnotations, LabelerTargets
 from learner.labels.intervals import label_frames
 from learner.methods.imitate.batch import CROP_FRAMES
 from learner.methods.imitate.sampler import MAX_PADDING_FRAMES, CropSampler

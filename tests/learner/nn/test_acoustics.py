@@ -25,7 +25,7 @@ def test_steady_state_spectrum_matches_the_tube(source):
         controls = trm.make_controls(200, pitch=rng.uniform(-15, 0), **radii, **{source: 50})
         voice = trm.make_voice(control_rate=80, length=rng.uniform(12, 19), loss=2)
         (result,) = synthesize_results([SynthesisRequest(voice, controls, FixedGain(GAIN))])
-        expected = result.mel[5:-5].mean(axis=0, dtype=np.float32)
+        expected = result.observation[5:-5].mean(axis=0, dtype=np.float32)
 
         harmonic_power, noise_power, _ = acoustics(
             torch.tensor(voice[None]).float(), torch.tensor(controls[None]).float()

@@ -5,7 +5,7 @@ from learner.audio.frontend import SPEAKER_STATISTICS_SIZE
 from learner.audio.mel import MEL_BIN_COUNT
 from learner.model_config import ImitateModelConfig
 from learner.nn import inverse
-from learner.nn.phone_classifier import PhoneClassifier
+from learner.nn.heads import PhoneClassifier
 from tests.helpers.batches import load_example, perturb_weights
 from trm.postures import PHONES
 

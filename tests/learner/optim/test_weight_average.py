@@ -1,6 +1,6 @@
 import torch
 
-from learner.optim.weight_average import use_trained_weights
+from learner.optim.updates import use_trained_weights
 
 
 def test_steps_continue_from_the_trained_weights_and_leave_their_average():
