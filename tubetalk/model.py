@@ -14,7 +14,7 @@ import numpy as np
 import trm
 from learner.audio.fit import compute_fit_scores
 from learner.audio.frontend import AudioFeatures, SegmentAnalysis
-from learner.audio.levels import compute_frame_power, compute_gain
+from learner.audio.levels import compute_rms_gain
 from learner.audio.mel import FRAME_RATE, compute_log_mel, count_frames
 from learner.audio.pitch import semitones_to_hz
 from learner.audio.segmentation import analyze_segments
@@ -192,7 +192,7 @@ class Model:
             read_model_file(SHIPPED_MODEL)
         ):
             raise InputError(
-                f"{self.path}: this model needs later audio, so it cannot stream. "
+                f"{self.path}: this model is not causal, so it cannot stream. "
                 "Train a causal copy of it with tubetalk distill"
             )
         return CausalStep(read_model_file(STREAMING_MODEL), STREAMING_MODEL, GRAPH_DIRECTORY)
@@ -222,9 +222,7 @@ class Model:
         recording_segments = map_in_threads(_analyze_recording, recordings, thread_count)
         segments = list(itertools.chain.from_iterable(recording_segments))
         batch_size = math.ceil(len(segments) / thread_count)
-        if (
-            self.inverter.is_single_threaded
-        ):  # only torch gains from larger batches
+        if self.inverter.is_single_threaded:  # only torch gains from larger batches
             batch_size = min(batch_size, LANE_COUNT)
         results = iter(
             map_in_batches(
@@ -301,8 +299,7 @@ def _build_result(inversion: Inversion, waveform: np.ndarray, segment: _Segment)
     samples, samples_without_hum, recorded_power, frame_classes, features = segment.analysis
     # Matched over the speech alone, so that a cough or a noisy pause does not raise the level.
     recorded_rms = np.sqrt(recorded_power[frame_classes.is_speaker].mean())
-    imitation_power = compute_frame_power(waveform[: len(samples)])
-    gain = compute_gain(recorded_rms, np.sqrt(imitation_power[frame_classes.is_speaker].mean()))
+    gain = compute_rms_gain(recorded_rms, waveform[: len(samples)], frame_classes.is_speaker)
     volume_db = round(compute_volume_for_peak(gain * abs(waveform).max()), DECIMALS)
     utterance = utterance.replace({"volume": volume_db})
 

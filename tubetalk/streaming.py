@@ -1,12 +1,11 @@
 """Inverting audio as it arrives."""
 
-import functools
-import itertools
 from collections.abc import Iterable
 
 import numpy as np
 
 from learner.audio.causal.resampling import CausalResampler
+from learner.audio.io.codec import validate_sample_array
 from learner.audio.io.resampling import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 from learner.audio.mel import FRAME_RATE
 from learner.audio.pitch import semitones_to_hz
@@ -17,18 +16,18 @@ from learner.inference.streaming import (
     concatenate_outputs,
 )
 from trm.errors import InputError
-from trm.parameters import CONTROL_INDEX, VOICE_INDEX
+from trm.parameters import CONTROL_INDEX, VOICE, VOICE_INDEX
 from trm.utterance import Utterance
 from tubetalk.formats.tables import TIME_COLUMN, format_column_name
 from tubetalk.tracks import tract_variables
 from tubetalk.tracks.names import SENSOR_TRACKS, UNITS
-from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, SensorStatistics
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics
+from tubetalk.tracks.table import TrackTable
 
 BLOCK_SECONDS = 10  # a longer chunk is inverted in blocks, which bounds the working memory
-MAX_CHANNEL_COUNT = 64
 PCM_FULL_SCALE = 2**15  # for integers of any depth, because the front end normalizes the level
 MAX_AMPLITUDE = 1e12  # spectra of larger samples overflow float32
-# A stream does not remove hum, so a periodic frame is voiced only if the tube's glottis sounds.
+# A stream does not remove hum, so a periodic frame is voiced only above this `glottal_volume`.
 MIN_VOICED_VOLUME_DB = 30
 
 # The tracks of a result that need no synthesis and no later audio.
@@ -40,7 +39,7 @@ STREAM_UNITS = {
 }
 
 
-class Frames:
+class Frames(TrackTable):
     """Consecutive frames of a stream. `frames["r8"]` is a (frames,) track at `times`.
 
     `units` lists every track. The voice parameters, such as `length`, are running estimates.
@@ -48,52 +47,8 @@ class Frames:
 
     units = STREAM_UNITS
 
-    def __init__(
-        self, output: StreamOutput, start_index: int, sensor_statistics: SensorStatistics | None
-    ) -> None:
-        self._output = output
-        self._start_index = start_index
-        self._sensor_statistics = sensor_statistics
-
     def __len__(self) -> int:
-        return len(self._output.controls)
-
-    @property
-    def frame_count(self) -> int:
-        return len(self)
-
-    @property
-    def times(self) -> np.ndarray:
-        """The time at the center of each frame, in seconds since the stream's first sample."""
-        return (self._start_index + np.arange(len(self))) / FRAME_RATE
-
-    @property
-    def sensors(self) -> np.ndarray | None:
-        """(frames, 12) virtual EMA in mm, or None if the model has no sensors."""
-        return None if self._sensor_statistics is None else self._output.sensors
-
-    @property
-    def standard_sensors(self) -> np.ndarray | None:
-        """`sensors` in the average speaker's coordinates, which differ for a calibrated model."""
-        if self._sensor_statistics is None:
-            return None
-        return self._sensor_statistics.convert_positions(self._output.sensors, AVERAGE_SPEAKER)
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        output = self._output
-        if name in CONTROL_INDEX:
-            return output.controls[:, CONTROL_INDEX[name]]
-        if name in VOICE_INDEX:
-            return output.voices[:, VOICE_INDEX[name]]
-        if name in CHANNEL_INDEX:
-            return output.sensors[:, CHANNEL_INDEX[name]]
-        if name == "voiced":
-            return output.is_periodic & (self["glottal_volume"] > MIN_VOICED_VOLUME_DB)
-        if name == "f0":
-            return np.where(self["voiced"], semitones_to_hz(output.tracked_pitch), np.nan)
-        if name not in STREAM_UNITS:
-            raise KeyError(f"{name!r} is not one of {', '.join(STREAM_UNITS)}")
-        return self._tract_variables.get(name, np.full(len(self), np.nan))
+        return self.frame_count
 
     def get_table(self, names: Iterable[str] = STREAM_UNITS) -> dict[str, np.ndarray]:
         """Return the time column and the tracks in `names`, keyed by column name."""
@@ -101,23 +56,7 @@ class Frames:
         return {TIME_COLUMN: self.times} | columns
 
     def __repr__(self) -> str:
-        return f"<Frames: {len(self)} from {self._start_index / FRAME_RATE:.4f} s>"
-
-    @functools.cached_property
-    def _tract_variables(self) -> dict[str, np.ndarray]:
-        """Compute the variables for each run of frames that share a voice."""
-        if not len(self):
-            return {}
-        voices, controls = self._output.voices, self._output.controls
-        changes = np.flatnonzero((voices[1:] != voices[:-1]).any(axis=1)) + 1
-        runs = [
-            tract_variables.compute_tract_variables(Utterance(voices[start], controls[start:stop]))
-            for start, stop in itertools.pairwise([0, *changes, len(self)])
-        ]
-        variables = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-        if (sensors := self.standard_sensors) is not None:
-            variables |= tract_variables.compute_sensor_variables(sensors, variables)
-        return variables
+        return f"<Frames: {len(self)} from {self.start_index / FRAME_RATE:.4f} s>"
 
 
 class Stream:
@@ -126,15 +65,17 @@ class Stream:
     def __init__(self, step: CausalStep, sample_rate: float, channel: int | None) -> None:
         if not (MIN_SAMPLE_RATE <= sample_rate <= MAX_SAMPLE_RATE and sample_rate % 1 == 0):
             raise InputError(
-                f"the sample rate is {sample_rate} Hz, but must be an integer from "
+                f"`sample_rate` is {sample_rate} Hz, but must be an integer from "
                 f"{MIN_SAMPLE_RATE} to {MAX_SAMPLE_RATE}"
             )
         self.sample_rate = int(sample_rate)
         self._channel = channel
         self._resampler = CausalResampler(self.sample_rate)
         self._inverter = StreamingInverter(step)
-        config = step.sensor_config
-        self._sensor_statistics = SensorStatistics.from_config(config) if config else None
+        config = self._sensor_config = step.sensor_config
+        self._sensor_statistics = (
+            SensorStatistics.from_config(config) if config else AVERAGE_SPEAKER
+        )
         self._frame_count = 0
         self._has_samples = False
         self._is_flushed = False
@@ -164,18 +105,30 @@ class Stream:
 
     def _build_frames(self, outputs: list[StreamOutput]) -> Frames:
         output = concatenate_outputs(outputs or [StreamOutput()])
-        frames = Frames(output, self._frame_count, self._sensor_statistics)
+        glottal_volume_db = output.controls[:, CONTROL_INDEX["glottal_volume"]]
+        is_voiced = output.is_periodic & (glottal_volume_db > MIN_VOICED_VOLUME_DB)
+        frames = Frames(
+            stretches=_split_by_voice(output.voices, output.controls),
+            f0_hz=np.where(is_voiced, semitones_to_hz(output.tracked_pitch), np.nan),
+            sensors=output.sensors if self._sensor_config else None,
+            sensor_statistics=self._sensor_statistics,
+            start_index=self._frame_count,
+        )
         self._frame_count += len(frames)
         return frames
 
 
+def _split_by_voice(voices: np.ndarray, controls: np.ndarray) -> tuple[Utterance, ...]:
+    """Return one utterance per run of equal rows in (frames, 25) `voices`, and at least one."""
+    if not len(voices):
+        return (Utterance(np.zeros(len(VOICE), voices.dtype), controls),)
+    starts = np.flatnonzero((voices[1:] != voices[:-1]).any(axis=1)) + 1
+    return tuple(map(Utterance, voices[[0, *starts]], np.split(controls, starts)))
+
+
 def _convert_to_mono(samples: np.ndarray, channel: int | None) -> np.ndarray:
     """Return `channel`, counted from 1, as (samples,) float32. Without it, all must be equal."""
-    if samples.dtype.kind not in "fiu":
-        raise InputError(f"expected floats or PCM integers, not {samples.dtype}")
-    channels = samples[:, None] if samples.ndim == 1 else samples
-    if channels.ndim != 2 or not 1 <= channels.shape[1] <= MAX_CHANNEL_COUNT:
-        raise InputError(f"expected (samples,) or (samples, channels), not {samples.shape}")
+    channels = validate_sample_array(samples)
     channel_count = channels.shape[1]
     if channel is not None and not 1 <= channel <= channel_count:
         raise InputError(f"there is no channel {channel}: the audio has {channel_count}")

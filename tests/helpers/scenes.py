@@ -5,7 +5,7 @@ import numpy as np
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.labels.intervals import Interval
 from trm.postures import POSTURES, TRACT_RADIUS_NAMES, VELUM_OPEN_CM
-from tubetalk.view.scene import TRACK_NAMES, SceneInput
+from tubetalk.view.scene import TRACK_NAMES, AlignedInput, SceneInput
 
 CONTACT_RADIUS_CM = 0.05
 
@@ -36,3 +36,10 @@ def make_scene_input(name, seconds):
         "phone": [Interval(0.25 * seconds, 0.375 * seconds, "s")],
     }
     return SceneInput(name, tracks, waveform[::-1], waveform, tiers=tiers)
+
+
+def make_input_pair(names, durations_seconds, has_same_words=True):
+    """Return a primary input, and a second one that is aligned with it at a constant tempo."""
+    primary, other = map(make_scene_input, names, durations_seconds)
+    frame_positions = np.linspace(0, other.frame_count - 1, primary.frame_count)
+    return primary, AlignedInput(other, frame_positions, has_same_words)

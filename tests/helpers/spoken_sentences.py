@@ -8,6 +8,7 @@ from learner.labels.intervals import Interval
 from trm.babble import CONTROL_RATE_HZ, say
 
 FRAMES_PER_PHONE = 8
+SLOW_FRAMES_PER_PHONE = 14
 MALE_VOICE_SEED = 3
 
 
@@ -25,3 +26,12 @@ def synthesize_words(text):
         phones += ["pau", "pau"]
     utterance = say(" ".join(phones), np.random.default_rng(MALE_VOICE_SEED), FRAMES_PER_PHONE)
     return trm.synthesize([utterance], 16000)[0], words
+
+
+def synthesize_phones(phones, semitones=0, length_factor=1):
+    utterance = say(phones, np.random.default_rng(MALE_VOICE_SEED), SLOW_FRAMES_PER_PHONE)
+    changes = {
+        "pitch": utterance["pitch"] + semitones,
+        "length": utterance["length"] * length_factor,
+    }
+    return trm.synthesize([utterance.replace(changes)], 16000)[0] / 2

@@ -9,7 +9,7 @@ import trm
 import tubetalk
 from learner.audio.frontend import extract_features
 from learner.audio.io.codec import read_recording
-from learner.inference.networks import NetworkInverter
+from learner.inference.networks import NetworkInverter, load_inverse_network
 from learner.parallel.scheduling import group_by_length, use_one_blas_thread
 from tests.helpers.model_files import extract_model
 from trm.postures import TRACT_RADIUS_NAMES
@@ -39,9 +39,8 @@ def test_list_gives_the_results_of_single_calls_in_order(model, samples, clips_d
 
 def test_padded_batch_matches_the_unbatched_network(model, samples):
     clips = [extract_features(samples[:count]) for count in (400, 9000, 9200)]
-    for clip, inversion in zip(
-        clips, NetworkInverter(model.inverter.network).invert_batch(clips), strict=True
-    ):
+    inverter = NetworkInverter(load_inverse_network(model.model_file, model.path))
+    for clip, inversion in zip(clips, inverter.invert_batch(clips), strict=True):
         expected = model.inverter.invert(clip).utterance
         np.testing.assert_allclose(inversion.utterance.controls, expected.controls, 1e-4, 1e-3)
 

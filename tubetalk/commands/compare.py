@@ -1,4 +1,4 @@
-"""`tubetalk compare`: feedback on a learner's pronunciation, against a model recording."""
+"""`tubetalk compare`: feedback on a learner's pronunciation, against a reference recording."""
 
 import contextlib
 import json
@@ -8,18 +8,18 @@ from pathlib import Path
 
 import tyro
 
-import tubetalk
+from tubetalk.shipped import find_model_path
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions:
-    """List the phones that a learner says differently from a model speaker, with what to change.
+    """List the phones that a learner says differently from a reference, with what to change.
 
-    Example: tubetalk compare teacher.wav pupil.wav
+    Example: tubetalk compare reference.wav learner.wav
     """
 
     reference: tyro.conf.Positional[Path]
-    """The model speaker's recording. Labels or a transcript beside it name its phones."""
+    """The reference speaker's recording. Labels or a transcript beside it name its phones."""
     learner: tyro.conf.Positional[Path]
     """The learner's recording of the same words."""
     json: bool = False
@@ -31,9 +31,12 @@ class CompareOptions:
 
 
 def run_compare(options: CompareOptions) -> None:
+    from tubetalk.feedback.comparison import compare_recordings
+    from tubetalk.model import Model
+
     with contextlib.redirect_stdout(sys.stderr):  # a warning would make the JSON invalid
-        model = tubetalk.load(options.model)
-        comparison = tubetalk.compare(
-            options.reference, options.learner, model=model, channel=options.channel
+        model = Model(find_model_path(options.model))
+        comparison = compare_recordings(
+            model, options.reference, options.learner, channel=options.channel
         )
     print(json.dumps(comparison.to_dict(), indent=2) if options.json else comparison)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import tyro
 
-import tubetalk
+from tubetalk.shipped import find_model_path
 
 if TYPE_CHECKING:
     from tubetalk.live.server import LiveServer
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class LiveOptions:
     """See your mouth move as you speak. With recordings, repeat them and get feedback.
 
-    Example: tubetalk live teacher.wav
+    Example: tubetalk live reference.wav
     """
 
     lessons: tyro.conf.Positional[tuple[Path, ...]] = ()
@@ -38,9 +38,11 @@ def run_live(options: LiveOptions) -> None:
     from learner.storage.discovery import find_recordings
     from tubetalk.live.server import LiveServer
     from tubetalk.live.takes import TakeAnalyzer
+    from tubetalk.model import Model
 
     lessons = find_recordings(options.lessons)
-    server = LiveServer(TakeAnalyzer(tubetalk.load(options.model), lessons, options.channel))
+    model = Model(find_model_path(options.model))
+    server = LiveServer(TakeAnalyzer(model, lessons, options.channel))
     asyncio.run(_serve_until_interrupted(server, options))
 
 

@@ -3,14 +3,15 @@
 import numpy as np
 
 from learner.model_config import SENSOR_CHANNELS
-from tubetalk.feedback import phonetics
+from trm.phone_features import MANNER, PLACE, ROUNDING, VOICING
+from trm.postures import VOWELS
 from tubetalk.feedback.pairing import PhonePair
-from tubetalk.feedback.phonetics import MANNER, PHONE_INDEX, build_indicator_matrix
+from tubetalk.phones.classes import PHONE_INDEX, build_indicator_matrix
 
 # A second direction is given if its evidence is at least this fraction of the first's.
 SECOND_DIRECTION_RATIO = 0.6
-# Below this range, a second tongue correction may be an error of measurement. Above it, it is
-# given whatever the size of the first.
+# The bounds, in units of native variation, of the threshold for a second tongue correction. A
+# smaller correction may be measurement error, and a larger one is always reported.
 SECOND_CORRECTION_RANGE = (1.5, 4.0)
 LOG_FORMANT_SCALE = 0.1  # the typical spread of log F1 and log F2 between speakers of one vowel
 MIN_ATTRIBUTE_CHANGE = 0.25  # in probability
@@ -18,6 +19,7 @@ TONGUE_HEIGHT_CHANNELS = [SENSOR_CHANNELS.index(name) for name in ("tb_y", "td_y
 TONGUE_ADVANCE_CHANNELS = [SENSOR_CHANNELS.index(name) for name in ("tb_x", "td_x")]
 
 SEMIVOWELS = ("y", "w")
+RHOTICITY = dict.fromkeys(VOWELS, "plain") | {"er": "rhotic", "r": "rhotic"}
 
 PLACE_ADVICE = {
     "bilabial": "close the lips",
@@ -76,10 +78,7 @@ def estimate_tongue_correction(pair: PhonePair) -> np.ndarray:
 
 
 def _advise_on_vowel(pair: PhonePair) -> list[str]:
-    if (
-        pair.phone == "er"
-        and _compare_attribute(pair, phonetics.RHOTICITY)[0] >= MIN_ATTRIBUTE_CHANGE
-    ):
+    if pair.phone == "er" and _compare_attribute(pair, RHOTICITY)[0] >= MIN_ATTRIBUTE_CHANGE:
         return [PLACE_ADVICE["rhotic"]]
     correction = estimate_tongue_correction(pair)
     largest = abs(correction).max()
@@ -91,14 +90,14 @@ def _advise_on_vowel(pair: PhonePair) -> list[str]:
     if changes_backness:
         subject = "it" if changes_height else "the tongue"
         directions.append(f"move {subject} {'forward' if correction[1] > 0 else 'back'}")
-    if _compare_attribute(pair, phonetics.ROUNDING)[0] >= 2 * MIN_ATTRIBUTE_CHANGE:
-        directions.append(ROUNDING_ADVICE[phonetics.ROUNDING[pair.phone]])
+    if _compare_attribute(pair, ROUNDING)[0] >= 2 * MIN_ATTRIBUTE_CHANGE:
+        directions.append(ROUNDING_ADVICE[ROUNDING[pair.phone]])
     return directions
 
 
 def _advise_on_consonant(pair: PhonePair) -> list[str]:
-    place, manner = phonetics.PLACE[pair.phone], MANNER[pair.phone]
-    place_change, learner_place = _compare_attribute(pair, phonetics.PLACE)
+    place, manner = PLACE[pair.phone], MANNER[pair.phone]
+    place_change, learner_place = _compare_attribute(pair, PLACE)
     manner_change, learner_manner = _compare_attribute(pair, MANNER)
     place_advice = PLACE_ADVICE[place]
     if place == "alveolar":
@@ -107,9 +106,9 @@ def _advise_on_consonant(pair: PhonePair) -> list[str]:
     if manner == "approximant" and learner_manner == "vowel":
         return [place_advice]
     candidates = [(place_change, place_advice), (manner_change, manner_advice)]
-    if pair.phone in phonetics.VOICING:
-        voicing_change, _ = _compare_attribute(pair, phonetics.VOICING)
-        candidates.append((voicing_change, VOICING_ADVICE[phonetics.VOICING[pair.phone]]))
+    if pair.phone in VOICING:
+        voicing_change, _ = _compare_attribute(pair, VOICING)
+        candidates.append((voicing_change, VOICING_ADVICE[VOICING[pair.phone]]))
     first, second = sorted(candidates, reverse=True)[:2]
     is_second_clear = second[0] >= max(SECOND_DIRECTION_RATIO * first[0], MIN_ATTRIBUTE_CHANGE)
     return [first[1], second[1]] if is_second_clear else [first[1]]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tubetalk.feedback.phonetics import PHONE_INDEX, PHONES
 from tubetalk.model import Model
 from tubetalk.result import Result
 from tubetalk.tracks.acoustic_variables import FORMANT_NAMES
@@ -19,7 +18,7 @@ class Analysis:
     """The tracks of one recording.
 
     Attributes:
-        posteriors: (frames, PHONES) the probability of each phone.
+        posteriors: (frames, PHONE_CLASSES) the probability of each phone.
         sensors: (frames, SENSOR_CHANNELS) z-scores of the virtual sensors.
         formants: (frames, 3) the logarithm of each measured formant times the tract's length,
             which is the same for a man and a child. NaN where unvoiced.
@@ -28,13 +27,6 @@ class Analysis:
     posteriors: np.ndarray
     sensors: np.ndarray
     formants: np.ndarray
-
-
-def compute_posteriors(model: Model, samples: np.ndarray) -> np.ndarray:
-    """Return (frames, PHONES) phone posteriors of audio at 16 kHz."""
-    phones = model.phone_recognizer.phones
-    log_posteriors = model.phone_recognizer.predict_log_posteriors(samples)
-    return np.exp(log_posteriors) @ np.eye(len(PHONES))[[PHONE_INDEX[phone] for phone in phones]]
 
 
 def analyze_result(model: Model, result: Result) -> Analysis:
@@ -48,7 +40,7 @@ def analyze_result(model: Model, result: Result) -> Analysis:
     is_misassigned = (abs(np.log(formants_hz / tube_formants_hz)) > MAX_LOG_FORMANT_ERROR).any(1)
     formants_hz[is_misassigned] = np.nan
     return Analysis(
-        posteriors=compute_posteriors(model, result.recording),
+        posteriors=model.phone_recognizer.compute_posteriors(result.recording),
         sensors=(sensors_mm - AVERAGE_SPEAKER.mean_mm) / AVERAGE_SPEAKER.std_mm,
         formants=np.log(formants_hz * result["length"][:, None]),
     )

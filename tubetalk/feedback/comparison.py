@@ -10,24 +10,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from learner.alignment.forced_alignment import align_recording
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
-from learner.labels.formats import find_phones, find_words
 from learner.labels.intervals import Interval
 from trm.errors import InputError
+from trm.phone_features import get_ipa_symbol
 from trm.postures import VOWELS
 from tubetalk.audio_input import Audio, Recording, load_recording
 from tubetalk.feedback.advice import advise_on_duration, advise_on_quality
 from tubetalk.feedback.analysis import analyze_result
 from tubetalk.feedback.pairing import PhonePair, pair_phones
 from tubetalk.feedback.scoring import score_pair
-from tubetalk.feedback.thresholds import Thresholds, read_thresholds
 from tubetalk.model import Model
 from tubetalk.phones.alignment import MAX_SECONDS, FrameAlignment, align_posteriors
-from tubetalk.phones.recognition import recognize_phones
+from tubetalk.phones.labels import resolve_labels
 from tubetalk.result import Result
-from tubetalk.token_tables.tokens import get_ipa_symbol
+from tubetalk.shipped import Thresholds, read_thresholds
 
 Status = Literal["ok", "different_words", "poor_fit", "no_speech"]
 
@@ -128,16 +126,14 @@ def find_reference_labels(
     model: Model, samples: np.ndarray, path: Path | None = None
 ) -> tuple[list[Interval], list[Interval]]:
     """Return the phones and words: from labels or a transcript beside `path`, or recognized."""
-    if path is not None:
-        if (phones := find_phones(path, len(samples) / SAMPLE_RATE)) is not None:
-            return phones, find_words(path) or []
-        if (alignment := align_recording(path, samples)) is not None:
-            return alignment.phones, alignment.words
-    return merge_adjacent_vowels(recognize_phones(model, samples)), []
+    labels = resolve_labels(path, samples, model.phone_recognizer.recognize_blocks)
+    if labels.source == "recognized" and not labels.is_stored:
+        return merge_adjacent_vowels(labels.phones), labels.words
+    return labels.phones, labels.words
 
 
 def merge_adjacent_vowels(intervals: Sequence[Interval]) -> list[Interval]:
-    """Join each run of vowels under its longest one's label: recognition splits a long vowel."""
+    """Merge each run of vowels, with the label of its longest. Recognition splits long vowels."""
     merged: list[Interval] = []
     for is_vowel, group in itertools.groupby(intervals, lambda each: each.phone in VOWELS):
         run = list(group)

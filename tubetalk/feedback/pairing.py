@@ -8,19 +8,22 @@ import numpy as np
 
 from learner.audio.mel import FRAME_RATE
 from learner.labels.intervals import Interval, get_frame_indices
+from trm.phone_features import PAUSE
 from tubetalk.feedback.analysis import Analysis
-from tubetalk.feedback.phonetics import PAUSE, PHONE_INDEX
 from tubetalk.phones.alignment import FrameAlignment
+from tubetalk.phones.classes import PHONE_INDEX
 
 MIN_FRAME_WEIGHT = 1e-3
 # Added to both durations, so that an error of a frame or two in a short phone is a small ratio.
 DURATION_OFFSET_SECONDS = 0.06
-# The speaking rates count as equal for this long, so that one vowel cannot define the rate.
+# A prior on the tempo ratio: it is added to both speakers' total durations, which shrinks their
+# ratio towards 1 in a recording of few phones.
 TEMPO_PRIOR_SECONDS = 0.3
 # The fractions of a phone's voiced frames that give its early and its late formants.
 FORMANT_SPANS = ((0.15, 0.45), (0.55, 0.85))
 MIN_VOICED_WEIGHT = 0.5
-# F3 varies little between vowels, so this much of its change is an error of the tract's length.
+# F3 varies little between vowels, so its change estimates the error in the tract's length. This
+# fraction of the change in log F3 is subtracted from those in log F1 and log F2.
 F3_SCALE_FRACTION = 0.65
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trm.phone_features import MANNER
 from tubetalk.feedback.pairing import PhonePair
-from tubetalk.feedback.phonetics import MANNER, PHONE_INDEX
-from tubetalk.feedback.thresholds import Thresholds
+from tubetalk.phones.classes import PHONE_INDEX
+from tubetalk.shipped import Thresholds
 
 POSTERIOR_FLOOR = 0.005
-# Flattened posteriors show which phones come second and third, and so differences within a phone.
+# Posteriors are raised to the power 1 / temperature, which increases the weight of the less
+# probable phones. Those reflect differences between two tokens of the same phone.
 POSTERIOR_TEMPERATURE = 4
 GLIDE_F1_WEIGHT = 0.5  # on a log scale, F1 varies about twice as much as F2
 MIN_LONG_VOWEL_SECONDS = 0.15  # a shorter vowel is coarticulated, and its formants are noisy

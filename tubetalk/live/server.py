@@ -1,4 +1,4 @@
-"""The routes of `tubetalk live`. docs/live.md describes the protocol."""
+"""The routes of `tubetalk live`. Only this machine's user reaches them, through the printed URL."""
 
 import asyncio
 import contextlib
@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 from aiohttp import WSCloseCode, WSMsgType, web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 
 from learner.audio.mel import FRAME_RATE
 from trm.errors import InputError
-from tubetalk.live.guards import LOOPBACK_ADDRESS, add_security_headers, build_access_guard
 from tubetalk.live.takes import MAX_TAKE_SECONDS, TakeAnalyzer, serialize_poses
 from tubetalk.streaming import Frames
 from tubetalk.view.anatomy import serialize_anatomy
@@ -36,6 +35,18 @@ ASSET_TYPES = {
     "live-capture.js": "text/javascript",
     "live-microphone.js": "text/javascript",
     "mouth.js": "text/javascript",
+}
+LOOPBACK_ADDRESS = "127.0.0.1"
+HOST_NAMES = (LOOPBACK_ADDRESS, "localhost")
+SECURITY_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "media-src blob:; img-src data:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",  # the URL holds the token
+    "X-Content-Type-Options": "nosniff",
 }
 
 
@@ -74,10 +85,10 @@ class LiveServer:
 
     def _build_application(self, port: int) -> web.Application:
         application = web.Application(
-            middlewares=[build_access_guard(self._token, port), _report_input_errors],
+            middlewares=[_build_access_guard(self._token, port), _report_input_errors],
             client_max_size=MAX_TAKE_BYTES,
         )
-        application.on_response_prepare.append(add_security_headers)
+        application.on_response_prepare.append(_add_security_headers)
         application.on_shutdown.append(self._close_websockets)
         application.add_routes(
             [
@@ -117,7 +128,9 @@ class LiveServer:
             await websocket.prepare(request)
             async for message in websocket:
                 if message.type != WSMsgType.BINARY:
-                    raise InputError("a message must be binary float32 samples")
+                    raise InputError(
+                        f"a message must be binary float32 samples, not {message.type.name}"
+                    )
                 frames = stream.push(_decode_samples(message.data))
                 await websocket.send_json(_serialize_last_frame(frames))
         except InputError as error:
@@ -153,6 +166,31 @@ class LiveServer:
         return _parse_integer(request, "lesson", 0, len(self._analyzer.lesson_names) - 1)
 
 
+def _build_access_guard(token: str, port: int) -> Middleware:
+    """Return middleware that refuses a request with another host name, origin or token."""
+    hosts = {f"{name}:{port}" for name in HOST_NAMES}
+
+    @web.middleware
+    async def check_access(request: web.Request, handler: Handler) -> web.StreamResponse:
+        host = request.headers.get("Host")
+        if host not in hosts:  # a DNS name that an attacker has pointed at this machine
+            raise web.HTTPForbidden(text=f"The host name must be {' or '.join(HOST_NAMES)}.")
+        if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            raise web.HTTPForbidden(text="Requests from other origins are refused.")
+        given_token = request.query.get("token", "").encode(errors="replace")
+        if not secrets.compare_digest(given_token, token.encode()):
+            raise web.HTTPForbidden(
+                text="The token is missing or wrong. Open the address that tubetalk live printed."
+            )
+        return await handler(request)
+
+    return check_access
+
+
+async def _add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(SECURITY_HEADERS)
+
+
 @web.middleware
 async def _report_input_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
@@ -173,10 +211,11 @@ def _parse_sample_rate(request: web.Request) -> int:
 
 
 def _parse_integer(request: web.Request, name: str, low: int, high: int) -> int:
+    text = request.query.get(name, "")
     with contextlib.suppress(ValueError):
-        if low <= (value := int(request.query.get(name, ""))) <= high:
+        if low <= (value := int(text)) <= high:
             return value
-    raise InputError(f"{name} must be an integer from {low} to {high}")
+    raise InputError(f"{name} must be an integer from {low} to {high}, not {text!r}")
 
 
 def _decode_samples(content: bytes) -> np.ndarray:

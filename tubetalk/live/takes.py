@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-import tubetalk
 from learner.audio.io.codec import encode_wav, read_recording
 from learner.audio.mel import SAMPLE_RATE
 from learner.labels.intervals import Interval
 from learner.storage.discovery import InputFile
 from trm.errors import InputError
+from tubetalk.feedback.comparison import compare_recordings, find_reference_labels
 from tubetalk.formats.tables import encode_csv
 from tubetalk.model import Model
 from tubetalk.result import Result
@@ -49,7 +49,8 @@ class TakeAnalyzer:
     ) -> dict[str, Any]:
         """Return a take's audio, poses and table, and its feedback if it repeats a lesson."""
         if len(samples) > MAX_TAKE_SECONDS * sample_rate:
-            raise InputError(f"a take is limited to {MAX_TAKE_SECONDS} seconds")
+            seconds = len(samples) / sample_rate
+            raise InputError(f"a take is limited to {MAX_TAKE_SECONDS} seconds, not {seconds:g}")
         result = self.model.invert(samples, sample_rate)
         take = _serialize_result(result) | {
             "imitation": _encode_audio(result.synthesize()),
@@ -57,8 +58,8 @@ class TakeAnalyzer:
         }
         if lesson_index is not None:
             reference, phones, words = self._load_lesson(lesson_index)
-            comparison = tubetalk.compare(
-                reference, result, model=self.model, phones=phones, words=words
+            comparison = compare_recordings(
+                self.model, reference, result, phones=phones, words=words
             )
             take["feedback"] = comparison.to_dict()
             if comparison.status == "ok":
@@ -69,8 +70,6 @@ class TakeAnalyzer:
         return read_recording(self._lesson_paths[index], self._channel, MAX_TAKE_SECONDS)
 
     def _invert_lesson(self, index: int) -> tuple[Result, list[Interval], list[Interval]]:
-        from tubetalk.feedback.comparison import find_reference_labels  # only lessons need it
-
         samples = self._read_lesson(index)
         phones, words = find_reference_labels(self.model, samples, self._lesson_paths[index])
         return self.model.invert(samples, SAMPLE_RATE), phones, words

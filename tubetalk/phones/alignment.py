@@ -1,22 +1,23 @@
 """Aligning two recordings by their phone posteriors, and deciding if they are the same words."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
 
-import tubetalk
 from learner.audio.mel import FRAME_RATE
+from learner.inference.loading import load_inverter
 from trm.errors import InputError
-from tubetalk.feedback.analysis import compute_posteriors
-from tubetalk.feedback.phonetics import PAUSE, PHONE_EMBEDDINGS, PHONE_INDEX
-from tubetalk.feedback.thresholds import read_thresholds
-from tubetalk.model import Model
+from trm.phone_features import PAUSE
+from tubetalk.phones.classes import PHONE_EMBEDDINGS, PHONE_INDEX
+from tubetalk.phones.recognition import PhoneRecognizer
+from tubetalk.shipped import GRAPH_DIRECTORY, SHIPPED_MODEL, read_thresholds
 
 MAX_SECONDS = 60  # time and memory grow with the product of the two durations
-# Added to a step that advances only one recording. A wrong phone then keeps its frames, which its
-# neighbors would otherwise take.
+# The cost added to a step that advances only one recording. Without it, the path would shrink a
+# mispronounced phone to one frame, and assign its frames to the adjacent phones.
 WARP_PENALTY = 0.1
-# One wrong phone fills a small part of this window, and a different phrase fills all of it.
+# Long enough that one mispronounced phone has little effect on the mean distance in the window.
 MISMATCH_WINDOW_FRAMES = round(1.0 * FRAME_RATE)
 
 
@@ -49,7 +50,7 @@ class FrameAlignment:
 
 
 def align_posteriors(reference: np.ndarray, learner: np.ndarray) -> FrameAlignment:
-    """Align two (frames, PHONES) posteriorgrams by dynamic time warping."""
+    """Align two (frames, PHONE_CLASSES) posteriorgrams by dynamic time warping."""
     from librosa.sequence import dtw  # slow to import
 
     costs = 1 - _embed_posteriors(reference) @ _embed_posteriors(learner).T
@@ -63,19 +64,19 @@ def align_posteriors(reference: np.ndarray, learner: np.ndarray) -> FrameAlignme
     return FrameAlignment(reference_frames, learner_frames, float(mismatch))
 
 
-def are_same_words(
-    first_samples: np.ndarray, second_samples: np.ndarray, model: Model | None = None
-) -> bool:
-    """Return whether two recordings at 16 kHz say the same words, allowing for wrong phones.
+def align_recordings(
+    reference: np.ndarray, learner: np.ndarray, recognizer: PhoneRecognizer | None = None
+) -> FrameAlignment:
+    """Align two (samples,) recordings at 16 kHz, each of at most MAX_SECONDS.
 
-    If `model` is None or has no phone outputs, the shipped model decides.
+    If `recognizer` is None or has no trained phone outputs, the shipped model's are used.
     """
-    recordings = (first_samples, second_samples)
-    try:
-        posteriors = [compute_posteriors(model or tubetalk.load(), each) for each in recordings]
-    except InputError:
-        posteriors = [compute_posteriors(tubetalk.load(), each) for each in recordings]
-    return align_posteriors(*posteriors).is_same_words
+    if recognizer is not None:
+        with contextlib.suppress(InputError):
+            return align_posteriors(*map(recognizer.compute_posteriors, (reference, learner)))
+    inverter, model_file = load_inverter(SHIPPED_MODEL, "cpu", GRAPH_DIRECTORY)
+    recognizer = PhoneRecognizer(inverter, model_file.model_config.phones, SHIPPED_MODEL)
+    return align_posteriors(*map(recognizer.compute_posteriors, (reference, learner)))
 
 
 def _embed_posteriors(posteriors: np.ndarray) -> np.ndarray:

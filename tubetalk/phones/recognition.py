@@ -13,7 +13,8 @@ from learner.audio.segmentation import MAX_SEGMENT_SECONDS, find_segments
 from learner.inference.base import Inverter
 from learner.labels.intervals import Interval
 from trm.errors import InputError
-from trm.postures import PAUSE_INDEX, PHONES
+from trm.phone_features import PAUSE
+from tubetalk.phones.classes import PHONE_CLASSES, PHONE_INDEX
 from tubetalk.phones.labels import is_recognized_tier as is_recognized_tier
 
 MIN_PHONE_FRAMES = 2
@@ -23,7 +24,7 @@ MIN_MEAN_POSTERIOR = 0.1
 SILENT_LOG_POSTERIOR = -20.0  # of every phone but the pause, in digital silence
 WINDOW_LENGTH = round(2 * MAX_SEGMENT_SECONDS * SAMPLE_RATE)
 # The labels that are not the phone's name in upper case. "e" and "o" only start a diphthong.
-_LABEL_BY_PHONE = {"pau": "", "e": "EY", "o": "OW"}
+_LABEL_BY_PHONE = {PAUSE: "", "e": "EY", "o": "OW"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class PhoneRecognizer:
                 segments = segments[:-1]  # the last may end in the middle of a word
             for segment in segments:
                 offset_seconds = (audio.start_index + segment.start) / SAMPLE_RATE
-                for frame, index in decode_phones(self.predict_log_posteriors(window[segment])):
+                for frame, index in decode_phones(self._predict_log_posteriors(window[segment])):
                     if labels[-1:] != [inventory[index]]:
                         # A boundary lies between the times of two frames.
                         start_seconds = offset_seconds + max(frame - 0.5, 0) / FRAME_RATE
@@ -64,7 +65,12 @@ class PhoneRecognizer:
         end_times = [*start_times[1:], audio.start_index / SAMPLE_RATE]
         return list(map(Interval, start_times, end_times, labels))
 
-    def predict_log_posteriors(self, samples: np.ndarray) -> np.ndarray:
+    def compute_posteriors(self, samples: np.ndarray) -> np.ndarray:
+        """Return the (frames, PHONE_CLASSES) posteriors of (samples,) audio at 16 kHz."""
+        class_indicators = np.eye(len(PHONE_CLASSES))[[PHONE_INDEX[each] for each in self.phones]]
+        return np.exp(self._predict_log_posteriors(samples)) @ class_indicators
+
+    def _predict_log_posteriors(self, samples: np.ndarray) -> np.ndarray:
         """Return the (frames, phones) log posteriors of one segment at 16 kHz."""
         if self.phones:
             features = extract_features(samples)
@@ -73,7 +79,7 @@ class PhoneRecognizer:
             if np.exp(log_posteriors.max(axis=1)).mean() >= MIN_MEAN_POSTERIOR:
                 # Training has no long digital silence, so the outputs there are arbitrary.
                 is_silent = features.input_mel.max(axis=1) <= SILENCE_THRESHOLD
-                is_pause = np.array(self.phones) == PHONES[PAUSE_INDEX]
+                is_pause = np.array(self.phones) == PAUSE
                 log_posteriors[is_silent] = np.where(is_pause, 0, SILENT_LOG_POSTERIOR)
                 return log_posteriors
         raise InputError(

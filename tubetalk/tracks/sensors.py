@@ -2,17 +2,16 @@
 
 import functools
 import json
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from learner.model_config import SENSOR_CHANNELS, SensorConfig
 from trm.postures import REST_RADII_CM
+from tubetalk.shipped import SENSOR_MAP_PATH
 
 RADIUS_NAMES = ("r2", "r3", "r4", "r5", "r6", "r7", "r8")
 CHANNEL_INDEX = {name: index for index, name in enumerate(SENSOR_CHANNELS)}
-SENSOR_MAP_PATH = Path(__file__).with_name("sensor_map.json")
 # The radii on which each sensor depends, so that an edit of the lips leaves the tongue in place.
 SENSOR_RADIUS_NAMES = {
     "ul": ("r8",),
@@ -102,7 +101,7 @@ def fit_sensor_map(radii: np.ndarray, positions: np.ndarray) -> SensorMap:
 
 @functools.cache
 def read_sensor_map() -> SensorMap:
-    """Read the packaged map, which `benchmarks/ema.py --write-sensor-map` fits."""
+    """Read the shipped map, which `tubetalk.assets` builds."""
     rows = json.loads(SENSOR_MAP_PATH.read_text(encoding="utf-8"))
     return SensorMap(np.array(rows["rest_mm"]), np.array([rows[name] for name in RADIUS_NAMES]))
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learner.audio.dtw import align_frames
 from learner.audio.levels import compute_gain, normalize_level
 from learner.audio.mel import (
     FRAME_RATE,
@@ -92,9 +91,17 @@ class SceneInput:
         return (self.frame_count - 1) / FRAME_RATE
 
     @property
-    def reference_waveform(self) -> np.ndarray:
+    def waveform(self) -> np.ndarray:
         """The recording if there is one, and otherwise the synthesized waveform."""
         return self.synthesized_waveform if self.recording is None else self.recording
+
+
+class AlignedInput(NamedTuple):
+    """A second inversion, with its path through the frames of the primary one."""
+
+    source: SceneInput
+    frame_positions: np.ndarray  # (primary frames,) fractional frame indices of `source`
+    has_same_words: bool = True
 
 
 @dataclass(frozen=True)
@@ -177,28 +184,26 @@ def check_time(time: float, duration_seconds: float) -> None:
         )
 
 
-def _check_duration(name: str, seconds: float, is_comparison: bool) -> None:
-    """Raise InputError if the recording `name` is too long to display."""
-    max_seconds = MAX_COMPARISON_SECONDS if is_comparison else MAX_DURATION_SECONDS
-    if seconds > max_seconds + DURATION_TOLERANCE_SECONDS:
-        view_type = "comparison" if is_comparison else "view"
-        raise InputError(
-            f"{name}: the duration is {seconds:.1f} s, and a {view_type} is limited to"
-            f" {max_seconds} s"
-        )
+def check_durations(sources: Sequence[SceneInput]) -> None:
+    """Raise InputError if one of a scene's `sources` is too long to display."""
+    view_type, max_seconds = (
+        ("comparison", MAX_COMPARISON_SECONDS) if sources[1:] else ("view", MAX_DURATION_SECONDS)
+    )
+    for source in sources:
+        if source.duration_seconds > max_seconds + DURATION_TOLERANCE_SECONDS:
+            raise InputError(
+                f"{source.name}: the duration is {source.duration_seconds:.1f} s, and a "
+                f"{view_type} is limited to {max_seconds} s"
+            )
 
 
 def build_scene(
-    primary: SceneInput,
-    comparison: SceneInput | None = None,
-    transcript: str = "",
-    has_same_words: bool = True,
+    primary: SceneInput, comparison: AlignedInput | None = None, transcript: str = ""
 ) -> Scene:
-    """Build the scene of `primary`, with `comparison` aligned to it by dynamic time warping."""
-    sources = [primary] if comparison is None else [primary, comparison]
-    for source in sources:
-        _check_duration(source.name, source.duration_seconds, is_comparison=len(sources) > 1)
-    primary_mel = _compute_mel(primary.reference_waveform, primary.frame_count)
+    """Build the scene of `primary`, with `comparison` resampled to its frames."""
+    sources = [primary] if comparison is None else [primary, comparison.source]
+    check_durations(sources)
+    primary_mel = _compute_mel(primary.waveform, primary.frame_count)
     # For each source, its fractional frame index at each frame of the scene.
     alignments = [np.arange(primary.frame_count, dtype=float)]
 
@@ -211,12 +216,12 @@ def build_scene(
             imitation_mel = _compute_mel(primary.synthesized_waveform, primary.frame_count)
             mels = {"recording": primary_mel, "imitation": imitation_mel}
     else:
-        if comparison.name == primary.name:
-            sources[1] = dataclasses.replace(comparison, name=f"{comparison.name} (2)")
+        if sources[1].name == primary.name:
+            sources[1] = dataclasses.replace(sources[1], name=f"{primary.name} (2)")
         legends = COMPARISON_LEGENDS
         audio_tracks = _list_comparison_audio(sources)
-        comparison_mel = _compute_mel(comparison.reference_waveform, comparison.frame_count)
-        alignments.append(align_frames(primary_mel, comparison_mel))
+        comparison_mel = _compute_mel(sources[1].waveform, sources[1].frame_count)
+        alignments.append(comparison.frame_positions)
         aligned_mel = comparison_mel[alignments[1].round().astype(int)]
         mels = {primary.name: primary_mel, f"{sources[1].name}, aligned": aligned_mel}
 
@@ -232,10 +237,10 @@ def build_scene(
             for index, source in enumerate(sources)
             for title, intervals in source.tiers.items()
         ],
-        levels=_compute_levels(primary.reference_waveform, primary.frame_count),
+        levels=_compute_levels(primary.waveform, primary.frame_count),
         is_voiced=primary.tracks["voiced"] > 0,
         transcript=transcript,
-        warning="" if has_same_words else DIFFERENT_WORDS_WARNING,
+        warning="" if comparison is None or comparison.has_same_words else DIFFERENT_WORDS_WARNING,
     )
 
 
@@ -254,8 +259,7 @@ def _compute_levels(samples: np.ndarray, frame_count: int) -> np.ndarray:
 
 def _list_comparison_audio(sources: Sequence[SceneInput]) -> list[AudioTrack]:
     recordings = [
-        AudioTrack(source.name, source.reference_waveform, index)
-        for index, source in enumerate(sources)
+        AudioTrack(source.name, source.waveform, index) for index, source in enumerate(sources)
     ]
     imitations = [
         AudioTrack(f"imitation of {source.name}", source.synthesized_waveform, index)

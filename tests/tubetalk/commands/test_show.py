@@ -10,6 +10,7 @@ import tubetalk
 from learner.labels.intervals import Interval
 from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
+from tests.helpers.spoken_sentences import synthesize_phones
 from tubetalk.view.scene import DIFFERENT_WORDS_WARNING
 
 
@@ -71,9 +72,10 @@ def test_comparison_warns_only_of_different_words(reference_data_directory, tmp_
     assert show_page(tmp_path, first, second)["warning"] == DIFFERENT_WORDS_WARNING
 
 
-def test_comparison_displays_the_different_words_warning(clips_directory, tmp_path, monkeypatch):
-    monkeypatch.setattr("tubetalk.phones.alignment.are_same_words", lambda *_: False)
-    paths = clips_directory / "00.wav", clips_directory / "01.wav"
+def test_comparison_displays_the_different_words_warning(tmp_path):
+    paths = tmp_path / "first.wav", tmp_path / "second.wav"
+    soundfile.write(paths[0], synthesize_phones("pau s iy m aa s iy m aa pau"), 16000)
+    soundfile.write(paths[1], synthesize_phones("pau uw ao l er uw w ao ow pau"), 16000)
     assert show_page(tmp_path, *paths)["warning"] == DIFFERENT_WORDS_WARNING
     first, second = map(tubetalk.load().invert, paths)
     assert first.plot(other=second).get_suptitle() == DIFFERENT_WORDS_WARNING

@@ -12,12 +12,10 @@ import tubetalk
 from learner.labels.intervals import Interval
 from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
-from trm.babble import say
-from tubetalk.phones.alignment import are_same_words
+from tests.helpers.spoken_sentences import SLOW_FRAMES_PER_PHONE, synthesize_phones
+from tubetalk.phones.alignment import align_recordings
 
 PHONES = "pau s iy m aa pau"
-FRAMES_PER_PHONE = 14
-MALE_VOICE_SEED = 3
 
 
 @pytest.fixture(scope="module")
@@ -25,17 +23,8 @@ def model():
     return tubetalk.load()
 
 
-def synthesize_phones(phones, semitones=0, length_factor=1):
-    utterance = say(phones, np.random.default_rng(MALE_VOICE_SEED), FRAMES_PER_PHONE)
-    changes = {
-        "pitch": utterance["pitch"] + semitones,
-        "length": utterance["length"] * length_factor,
-    }
-    return trm.synthesize([utterance.replace(changes)], 16000)[0] / 2
-
-
 def make_intervals(phones):
-    seconds = FRAMES_PER_PHONE / 80
+    seconds = SLOW_FRAMES_PER_PHONE / 80
     return [Interval(i * seconds, (i + 1) * seconds, p) for i, p in enumerate(phones.split())]
 
 
@@ -95,8 +84,9 @@ def test_other_words_get_no_advice(model):
     second = synthesize_phones("pau uw ao l er uw w ao ow pau")
     comparison = tubetalk.compare(first, second, 16000, model=model)
     assert (comparison.status, comparison.phones) == ("different_words", ())
-    assert not are_same_words(first, second, model)
-    assert are_same_words(first, first, tubetalk.load("english-unguided"))
+    assert not align_recordings(first, second, model.phone_recognizer).is_same_words
+    untrained_recognizer = tubetalk.load("english-unguided").phone_recognizer
+    assert align_recordings(first, first, untrained_recognizer).is_same_words
 
 
 def test_silence_and_music_get_no_advice(model, reference):

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from learner.labels.intervals import Interval
+from trm.phone_features import MANNER
 from tubetalk.feedback.analysis import Analysis
 from tubetalk.feedback.comparison import build_feedback, merge_adjacent_vowels
 from tubetalk.feedback.pairing import pair_phones
-from tubetalk.feedback.phonetics import MANNER, PHONE_INDEX, PHONES
 from tubetalk.feedback.scoring import fit_thresholds
-from tubetalk.feedback.thresholds import read_thresholds
 from tubetalk.phones.alignment import align_posteriors
+from tubetalk.phones.classes import PHONE_CLASSES, PHONE_INDEX
+from tubetalk.shipped import read_thresholds
 
 SENTENCE = "pau s iy n ah th l aa r uw d pau"
 FRAMES_PER_PHONE = 10
@@ -29,7 +30,7 @@ def build_analysis(text, rng=None):
     for token in text.split():
         phone, _, count = token.partition(":")
         frame_count, start = int(count or FRAMES_PER_PHONE), len(posteriors)
-        posterior = 0.1 / len(PHONES) + 0.9 * np.eye(len(PHONES))[PHONE_INDEX[phone]]
+        posterior = 0.1 / len(PHONE_CLASSES) + 0.9 * np.eye(len(PHONE_CLASSES))[PHONE_INDEX[phone]]
         log_formants = np.log(17 * np.array(FORMANTS_HZ.get(phone, [np.nan] * 3)))
         if rng is not None:
             frame_count += rng.integers(-3, 4)
@@ -123,7 +124,7 @@ def test_fitted_thresholds_flag_few_unseen_native_phones():
 
 
 def test_every_phone_can_get_advice():
-    for phone in PHONES[1:]:
+    for phone in PHONE_CLASSES[1:]:
         replacement = "s" if MANNER[phone] in ("vowel", "nasal", "approximant") else "aa"
         assert get_advice(f"pau {phone} pau", f"pau {replacement} pau")[phone]
 

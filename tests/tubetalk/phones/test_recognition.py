@@ -5,7 +5,7 @@ import tubetalk
 from tests.helpers.spoken_sentences import synthesize_words
 from trm.errors import InputError
 from tubetalk.phones import recognition as phone_recognition
-from tubetalk.phones.recognition import decode_phones, recognize_blocks, recognize_phones
+from tubetalk.phones.recognition import decode_phones
 
 
 def make_log_posteriors(frame_phones):
@@ -32,7 +32,7 @@ def test_decoded_phones_have_the_minimum_duration(frame_count):
 def test_phones_keep_their_times_across_windows():
     samples, _ = synthesize_words("she")
     period = np.pad(samples, (0, 5 * 16000 - len(samples)))
-    phones = recognize_blocks(tubetalk.load(), 26 * [period])
+    phones = tubetalk.load().phone_recognizer.recognize_blocks(26 * [period])
     assert phones[-1].end == 130
     assert [each.end for each in phones[:-1]] == [each.start for each in phones[1:]]
     speech_midpoints = [(each.start + each.end) / 2 for each in phones if each.label]
@@ -41,5 +41,6 @@ def test_phones_keep_their_times_across_windows():
 
 
 def test_model_trained_without_labels_is_refused():
+    recognizer = tubetalk.load(tubetalk.UNGUIDED_MODEL).phone_recognizer
     with pytest.raises(InputError, match="not trained with phone labels"):
-        recognize_phones(tubetalk.load(tubetalk.UNGUIDED_MODEL), synthesize_words("she")[0])
+        recognizer.recognize_blocks([synthesize_words("she")[0]])

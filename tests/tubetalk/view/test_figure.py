@@ -7,7 +7,7 @@ import pytest
 
 from learner.audio.io.codec import read_recording
 from tests.helpers.cli import run_cli
-from tests.helpers.scenes import make_scene_input
+from tests.helpers.scenes import make_input_pair, make_scene_input
 from tubetalk.view import anatomy
 from tubetalk.view.figure import plot_scene
 from tubetalk.view.scene import build_scene
@@ -40,7 +40,7 @@ def test_figure_does_not_parse_names_as_markup(clips_directory, tmp_path):
 
 @pytest.mark.parametrize("mouth_only", [False, True])
 def test_pdf_embeds_truetype_fonts(mouth_only):
-    scene = build_scene(make_scene_input("teacher", 1), make_scene_input("pupil", 1))
+    scene = build_scene(*make_input_pair(("reference", "learner"), (1, 1)))
     buffer = io.BytesIO()
     plot_scene(scene, mouth_only=mouth_only).savefig(buffer, format="pdf")
     assert b"/FontFile2" in buffer.getvalue()

@@ -8,7 +8,7 @@ import pytest
 
 from learner.audio.mel import SAMPLE_RATE
 from tests.helpers import browsers
-from tests.helpers.scenes import make_scene_input
+from tests.helpers.scenes import make_input_pair, make_scene_input
 from tubetalk.view.outlines import POSE_SIZE
 from tubetalk.view.page import POSE_STEP_MM, render_page
 from tubetalk.view.scene import DIFFERENT_WORDS_WARNING, build_scene
@@ -55,8 +55,8 @@ def page_path(scene, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def comparison_path(tmp_path_factory):
-    sources = make_scene_input("teacher", 2), make_scene_input("pupil", 3)
-    scene = build_scene(*sources, transcript="word " * 200, has_same_words=False)
+    sources = make_input_pair(("reference", "learner"), (2, 3), has_same_words=False)
+    scene = build_scene(*sources, transcript="word " * 200)
     return write_page(tmp_path_factory.mktemp("comparison"), scene, time=0.6)
 
 
@@ -208,8 +208,8 @@ def test_menus_match_the_audio_after_back(browser, page_path, comparison_path):
 def test_comparison_has_a_legend_two_clocks_and_both_imitations(browser, comparison_path):
     open_page(browser, comparison_path)
     assert browser.get_text("#names").split("\n") == [
-        "teacher (filled)",
-        "pupil (outline, aligned in time)",
+        "reference (filled)",
+        "learner (outline, aligned in time)",
     ]
     assert browser.get_text("#warning") == DIFFERENT_WORDS_WARNING
     assert list(map(float, read_values(browser)["time (s)"])) == pytest.approx([0.6, 0.9], abs=0.04)
@@ -218,10 +218,10 @@ def test_comparison_has_a_legend_two_clocks_and_both_imitations(browser, compari
     browser.press("Space")
     browser.wait_until("viewer.frame > 60")
     browser.press("Space")
-    assert browser.evaluate("viewer.player.track.name") == "imitation of pupil"
-    pupil_seconds = float(read_values(browser)["time (s)"][1])
+    assert browser.evaluate("viewer.player.track.name") == "imitation of learner"
+    learner_seconds = float(read_values(browser)["time (s)"][1])
     assert browser.evaluate("viewer.player.audio.duration") == pytest.approx(3)
-    assert 0.9 < pupil_seconds <= browser.evaluate("viewer.player.positionSeconds") + 0.03
+    assert 0.9 < learner_seconds <= browser.evaluate("viewer.player.positionSeconds") + 0.03
 
 
 def test_phone_layout_scrolls_without_seeking(browser, comparison_path):

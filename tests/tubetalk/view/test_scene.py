@@ -3,29 +3,53 @@ import pytest
 
 import tubetalk
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
-from tests.helpers.scenes import make_scene_input
+from tests.helpers.scenes import make_input_pair, make_scene_input
 from trm.errors import InputError
+from tubetalk.result import align_scene_inputs
 from tubetalk.view.scene import FREQUENCY_TICKS, build_scene
 
 
-def test_comparison_recovers_a_known_delay_and_tempo(clips_directory):
+@pytest.fixture(scope="module")
+def slowed_pair(clips_directory):
+    """A reference, and a learner who starts 0.5 s later and speaks at 0.7 times the tempo."""
     model = tubetalk.load()
-    teacher = model.invert(clips_directory / "01.wav")
-    slowed_waveform = teacher.change_tempo(0.7).shift_pitch(2).synthesize()
-    pupil = model.invert(np.pad(slowed_waveform, (SAMPLE_RATE // 2, 0)), SAMPLE_RATE)
-    scene = build_scene(teacher.to_scene_input(), pupil.to_scene_input())
-    errors = abs(scene.speakers[1].times - (0.5 + teacher.times / 0.7))
-    assert np.median(errors[teacher.is_speech]) < 0.03
+    reference = model.invert(clips_directory / "01.wav")
+    slowed_waveform = reference.change_tempo(0.7).shift_pitch(2).synthesize()
+    return reference, model.invert(np.pad(slowed_waveform, (SAMPLE_RATE // 2, 0)), SAMPLE_RATE)
+
+
+def get_aligned_times(reference, learner, recognizer=None):
+    primary = reference.to_scene_input()
+    comparison = align_scene_inputs(primary, learner.to_scene_input(), recognizer)
+    return build_scene(primary, comparison).speakers[1].times
+
+
+def test_comparison_recovers_a_known_delay_and_tempo(slowed_pair):
+    reference, _ = slowed_pair
+    errors = abs(get_aligned_times(*slowed_pair) - (0.5 + reference.times / 0.7))
+    assert np.median(errors[reference.is_speech]) < 0.03
+
+
+def test_results_without_recordings_are_aligned_by_their_imitations(slowed_pair):
+    reference = slowed_pair[0].change_tempo(1)
+    errors = abs(get_aligned_times(reference, reference.change_tempo(0.7)) - reference.times / 0.7)
+    assert np.median(errors[reference.is_speech]) < 0.03
+
+
+@pytest.mark.parametrize("model_name", ["english", "english-unguided"])
+def test_scene_has_the_alignment_of_compare(slowed_pair, model_name):
+    times = get_aligned_times(*slowed_pair, tubetalk.load(model_name).phone_recognizer)
+    np.testing.assert_array_equal(times, tubetalk.compare(*slowed_pair).learner_times)
 
 
 def test_second_speakers_labels_are_warped_to_the_first_clock():
-    scene = build_scene(make_scene_input("fast", 2), make_scene_input("slow", 3))
+    scene = build_scene(*make_input_pair(("fast", "slow"), (2, 3)))
     words = [tier.intervals[0][:2] for tier in scene.tiers if tier.title == "word"]
     np.testing.assert_allclose(words, [(40, 80), (40, 80)], atol=2)
 
 
 def test_equal_names_are_disambiguated():
-    scene = build_scene(make_scene_input("clip", 1), make_scene_input("clip", 1))
+    scene = build_scene(*make_input_pair(("clip", "clip"), (1, 1)))
     assert [speaker.name for speaker in scene.speakers] == ["clip", "clip (2)"]
     assert [track.name for track in scene.audio_tracks] == [
         *("clip", "clip (2)", "imitation of clip", "imitation of clip (2)")
@@ -35,7 +59,7 @@ def test_equal_names_are_disambiguated():
 
 def test_comparison_over_the_duration_limit_is_rejected():
     with pytest.raises(InputError, match="long: .* limited to 60 s"):
-        build_scene(make_scene_input("short", 1), make_scene_input("long", 61))
+        align_scene_inputs(make_scene_input("short", 1), make_scene_input("long", 61))
 
 
 def test_default_frame_is_the_loudest_voiced_one():
