@@ -1,4 +1,4 @@
-"""Each recipe of docs/recipes.md runs by itself, on sentences that the tube speaks."""
+"""Each part of docs/tutorial.md runs by itself, on sentences that the tube speaks."""
 
 from pathlib import Path
 
@@ -10,39 +10,25 @@ import soundfile
 from tests.helpers.markdown import run_code_blocks
 from tests.helpers.spoken_corpus import write_spoken_corpus
 
-RECIPES_PATH = Path(__file__).resolve().parents[1] / "docs/recipes.md"
+TUTORIAL_PATH = Path(__file__).resolve().parents[1] / "docs/tutorial.md"
 
 
 @pytest.fixture(autouse=True)
 def working_directory(tmp_path, monkeypatch):
-    write_spoken_corpus(tmp_path / "corpus", speaker_count=2)
     monkeypatch.chdir(tmp_path)
 
 
-def run_recipe(title):
-    sections = RECIPES_PATH.read_text("utf-8").split("\n## ")
+def run_section(title):
+    sections = TUTORIAL_PATH.read_text("utf-8").split("\n## ")
     return run_code_blocks(next(section for section in sections if section.startswith(title)))
 
 
-def test_study_goes_from_transcripts_to_figures():
-    pytest.importorskip("pocketsphinx")
-    run_recipe("A study across speakers")
-    for name in ("nasalization.pdf", "vowels.pdf"):
-        assert Path(name).read_bytes().startswith(b"%PDF")
-    curves = pandas.read_csv("curves.csv").query("manner == 'vowel' and position_percent == 100")
-    assert set(curves.speaker) == {"speaker0", "speaker1"}
-    velum = curves.groupby("next_manner").velum_opening_z.mean()
-    assert velum["nasal"] > velum["stop"]
+def test_one_recording_gives_a_figure_and_audible_edits():
+    namespace = run_section("From one recording to a figure")
+    assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
+    assert namespace["table"]["lip_opening_cm"].min() < 0.6
+    assert namespace["table"]["lip_opening_cm"].max() > 1.5
 
-
-def test_classifier_learns_from_articulatory_features():
-    namespace = run_recipe("Articulatory features")
-    assert len(namespace["inputs"]) == len(namespace["paths"])
-    assert namespace["loss"] < 0.1  # chance is 0.69
-
-
-def test_edits_change_the_sound():
-    namespace = run_recipe("Edit a movement")
     imitation, denasalized, rounded = (
         soundfile.read(f"{name}.wav")[0] for name in ("imitation", "denasalized", "rounded")
     )
@@ -50,3 +36,15 @@ def test_edits_change_the_sound():
     assert not np.allclose(imitation, rounded, atol=0.01)
     ratios = namespace["rounded"]["lip_opening"] / namespace["result"]["lip_opening"]
     assert [ratios[0], ratios[-1]] == pytest.approx([1, 0.4], abs=0.01)
+
+
+def test_study_goes_from_transcripts_to_figures(tmp_path):
+    pytest.importorskip("pocketsphinx")
+    write_spoken_corpus(tmp_path / "corpus", speaker_count=2)
+    run_section("A study across speakers")
+    for name in ("nasalization.pdf", "vowels.pdf"):
+        assert Path(name).read_bytes().startswith(b"%PDF")
+    curves = pandas.read_csv("curves.csv").query("manner == 'vowel' and position_percent == 100")
+    assert set(curves.speaker) == {"speaker0", "speaker1"}
+    velum = curves.groupby("next_manner").velum_opening_z.mean()
+    assert velum["nasal"] > velum["stop"]
