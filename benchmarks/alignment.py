@@ -14,10 +14,10 @@ import tyro
 
 import tubetalk
 from learner.alignment.forced_alignment import AlignmentError, align_transcript
+from learner.alignment.layouts import find_transcript
 from learner.alignment.pronunciation import Lexicon, load_lexicon, strip_stress
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.layouts import find_transcript
 from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval
 from learner.storage.discovery import find_recordings

@@ -19,21 +19,19 @@ from parselmouth.praat import call
 from threadpoolctl import threadpool_limits
 
 import tubetalk
+from learner.alignment.layouts import get_speaker_names
 from learner.audio.augmentation.degradation import DEGRADATIONS
 from learner.audio.io.codec import read_recording
 from learner.audio.levels import compute_gain, compute_rms
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_baseline_snr, compute_sentence_snr
-from learner.corpus.layouts import get_speaker_names
 from learner.ema.channels import find_audio_paths, find_ema, read_labeled_recording
-from learner.storage.atomic import write_atomically
 from learner.storage.model_file import write_model_file
 from trm.formants import compute_formants
 from tubetalk.calibration import calibrate_model
 from tubetalk.evaluation.articulation import MAX_CLOSED_RADIUS_CM, compute_auc
 from tubetalk.evaluation.ema import average_scores, score_speaker, score_speakers, split_sentences
 from tubetalk.evaluation.ema_report import format_ema_scores
-from tubetalk.tracks.sensors import SENSOR_MAP_PATH, encode_sensor_map, fit_sensor_map, stack_radii
 
 ROOMS = ("noise-10", "telephone", "rate-11k")
 CALIBRATION_SENTENCE_COUNT = 40
@@ -309,22 +307,8 @@ def print_phonemes(model, options):
                 print(f"  {name}, {label}: {format_contrast(*groups, 'cm')}")
 
 
-def write_sensor_map(model, options):
-    paths = select_evenly(find_audio_paths([options.write_sensor_map]), 8 * options.clips)
-    results = [model.invert(path) for path in paths]
-    radii = np.concatenate([stack_radii(result)[result.is_speech] for result in results])
-    sensors = np.concatenate([result.standard_sensors[result.is_speech] for result in results])
-    sensor_map = fit_sensor_map(radii, sensors)
-    write_atomically(SENSOR_MAP_PATH, encode_sensor_map(sensor_map))
-    explained = (
-        1 - (sensors - sensor_map.apply(radii)).var(axis=0).sum() / sensors.var(axis=0).sum()
-    )
-    print(f"{SENSOR_MAP_PATH}: explains {explained:.0%} of the virtual sensors' variance")
-
-
 # Each section's function, and the option that names its data.
 SECTIONS = {
-    "map": (write_sensor_map, "write_sensor_map"),
     "agreement": (print_agreement, "ema"),
     "velars": (print_velar_place, "ema"),
     "calibration": (print_calibration, "ema"),
@@ -351,9 +335,6 @@ def parse_arguments():
     parser.add_argument("--languages", type=Path, nargs="+", help="Common Voice directories")
     parser.add_argument("--children", type=Path, help="recordings of children")
     parser.add_argument("--clips", type=int, default=20, help="clips per speaker or language")
-    parser.add_argument(
-        "--write-sensor-map", type=Path, metavar="AUDIO", help="refit tubetalk/sensor_map.json"
-    )
     return parser.parse_args()
 
 

@@ -2,7 +2,9 @@
 
     python benchmarks/feedback.py SPEECH_DIRECTORY [--model MODEL] [--split valid]
 
-feedback_data.py describes the directory and its splits.
+The directory holds hillenbrand/, arctic/, usc-timit/ and mocha/. The `valid` split is for choosing
+settings: Hillenbrand's speakers below 25, arctic/valid and usc-timit/valid. The `test` split is
+the other Hillenbrand speakers, arctic/test and mocha/valid.
 """
 
 import itertools
@@ -14,29 +16,32 @@ from typing import NamedTuple
 
 import numpy as np
 import tyro
-from feedback_data import (
-    Clip,
-    Split,
-    Word,
-    analyze_audio,
-    get_samples,
-    iterate_both_orders,
-    iterate_word_trials,
-    load_dataset,
-    pair_clips,
-    pair_vowels,
-)
 from scipy.signal import lfilter
 
 import tubetalk
 from learner.audio.augmentation.degradation import DEGRADATIONS
 from learner.audio.mel import SAMPLE_RATE
 from learner.labels.intervals import Interval
+from tubetalk.assets.native_pairs import (
+    Clip,
+    Reading,
+    Split,
+    Word,
+    Words,
+    analyze_audio,
+    get_samples,
+    iterate_both_orders,
+    iterate_word_trials,
+    load_readings,
+    load_words,
+    pair_clips,
+    pair_vowels,
+)
 from tubetalk.evaluation.articulation import compute_auc
 from tubetalk.feedback.advice import advise_on_quality
 from tubetalk.feedback.comparison import PhoneFeedback, build_feedback
-from tubetalk.feedback.thresholds import Thresholds, read_thresholds
 from tubetalk.model import Model
+from tubetalk.shipped import Thresholds, read_thresholds
 
 PHONE_BY_CODE = {"oo": "uh", "ah": "aa", "uh": "ah"}
 CONSONANT_SWAPS = (("s", "sh"), ("th", "s"), ("r", "l"), ("n", "d"))
@@ -47,6 +52,8 @@ CHANNELS = {name: DEGRADATIONS[name] for name in ("telephone", "noise-20", "reve
     "a lowpass tilt of 19 dB": lambda samples, _: lfilter([1], [1, -0.8], samples)
 }
 CHANNEL_SENTENCE_COUNT = 20
+OTHER_CORPUS_SENTENCE_COUNT = 50
+MAX_MISMATCH = read_thresholds()["words"]["mismatch"]
 # The sign of the change of (F1, F2) that each direction asks for.
 FORMANT_DIRECTIONS = {
     r"raise the tongue\b": (0, -1),
@@ -81,7 +88,7 @@ def splice_phone(clip: Clip, target: Interval, donor_clip: Clip, donor: Interval
     return output[margin:-margin]
 
 
-def make_splices(model: Model, readings: Sequence[tuple[Clip, Clip]]) -> list[Splice]:
+def make_splices(model: Model, readings: Sequence[Reading]) -> list[Splice]:
     rng = np.random.default_rng(0)
     waveforms, descriptions = [], []
     for ordered in (readings, [reading[::-1] for reading in readings]):
@@ -101,9 +108,7 @@ def make_splices(model: Model, readings: Sequence[tuple[Clip, Clip]]) -> list[Sp
     return [Splice(clip, *values) for clip, values in zip(clips, descriptions, strict=True)]
 
 
-def apply_channels(
-    model: Model, readings: Sequence[tuple[Clip, Clip]]
-) -> dict[str, list[tuple[Clip, Clip]]]:
+def apply_channels(model: Model, readings: Sequence[Reading]) -> dict[str, list[Reading]]:
     """Return some of `readings` with the second passed through each of CHANNELS."""
     rng = np.random.default_rng(0)
     references, learners = zip(*readings[:CHANNEL_SENTENCE_COUNT], strict=True)
@@ -129,7 +134,7 @@ def format_fraction(flags: Sequence[bool]) -> str:
     return f"{100 * sum(flags) / max(len(flags), 1):.1f}% of {len(flags)}"
 
 
-def label_words(words: dict[str, dict[str, Word]]) -> dict[str, dict[str, Word]]:
+def label_words(words: Words) -> Words:
     """Return `words` with the published vowel as their label, in place of recognized phones."""
 
     def label_word(word: Word, vowel: str) -> Word:
@@ -142,12 +147,12 @@ def label_words(words: dict[str, dict[str, Word]]) -> dict[str, dict[str, Word]]
     }
 
 
-def report_vowels(name: str, words: dict[str, dict[str, Word]], thresholds: Thresholds) -> None:
+def report_vowels(name: str, words: Words, thresholds: Thresholds) -> None:
     scores, advice_checks, forced_checks = defaultdict(list), defaultdict(list), []
     for contrast, reference, right, wrong in iterate_word_trials(words):
         trial_scores = []
         for learner in (wrong, right):
-            pairs = pair_vowels(reference, learner)
+            pairs = pair_vowels(reference, learner, MAX_MISMATCH)
             feedback = [build_feedback(pair, thresholds) for pair in pairs]
             trial_scores.append(max((phone.score for phone in feedback), default=0))
             is_published = np.isfinite(reference.log_formants - learner.log_formants).all()
@@ -172,10 +177,8 @@ def report_vowels(name: str, words: dict[str, dict[str, Word]], thresholds: Thre
     print(f"advice agrees if every wrong vowel gets some: {format_fraction(forced_checks)}")
 
 
-def report_native_flags(
-    name: str, trials: Iterable[tuple[Clip, Clip]], thresholds: Thresholds
-) -> None:
-    comparisons = [pair_clips(*trial) for trial in trials]
+def report_native_flags(name: str, trials: Iterable[Reading], thresholds: Thresholds) -> None:
+    comparisons = [pair_clips(*trial, MAX_MISMATCH) for trial in trials]
     flags = [build_feedback(pair, thresholds).is_flagged for pairs in comparisons for pair in pairs]
     refusals = format_fraction([not pairs for pairs in comparisons])
     print(f"native readers, {name}: phones flagged {format_fraction(flags)}; refused {refusals}")
@@ -193,7 +196,7 @@ def report_splices(splices: Sequence[Splice], thresholds: Thresholds) -> None:
     for role in ("original", "other_speaker"):
         hits = defaultdict(list)
         for splice in splices:
-            pairs = pair_clips(getattr(splice, role), splice.clip)
+            pairs = pair_clips(getattr(splice, role), splice.clip, MAX_MISMATCH)
             is_hit = is_splice_worst([build_feedback(pair, thresholds) for pair in pairs], splice)
             swap = "/".join(sorted([splice.phone, splice.replacement]))
             for key in ("all", swap, *(["60 ms or longer"] if splice.is_long else [])):
@@ -202,21 +205,25 @@ def report_splices(splices: Sequence[Splice], thresholds: Thresholds) -> None:
         print(f"swapped consonant is worst, against the {role}: {fractions}")
 
 
-def report_different_words(name: str, readings: Sequence[tuple[Clip, Clip]]) -> None:
-    refusals = [not pair_clips(a[0], b[1]) for a, b in itertools.pairwise(readings)]
+def report_different_words(name: str, readings: Sequence[Reading]) -> None:
+    refusals = [not pair_clips(a[0], b[1], MAX_MISMATCH) for a, b in itertools.pairwise(readings)]
     print(f"different sentences, {name}: refused {format_fraction(refusals)}")
 
 
 def main(speech_directory: Path, /, model: str | None = None, split: Split = "test") -> None:
     """Report on `split`."""
     loaded_model = tubetalk.load(model)
-    dataset, thresholds = load_dataset(loaded_model, speech_directory, split), read_thresholds()
-    report_vowels("recognized", dataset.words, thresholds)
-    report_vowels("labeled", label_words(dataset.words), thresholds)
-    for name, readings in dataset.readings.items():
+    thresholds = read_thresholds()
+    arctic = load_readings(loaded_model, speech_directory / "arctic" / split, None)
+    other_name = "usc-timit" if split == "valid" else "mocha"
+    other_directory = speech_directory / other_name / "valid"
+    other = load_readings(loaded_model, other_directory, OTHER_CORPUS_SENTENCE_COUNT)
+    words = load_words(loaded_model, speech_directory / "hillenbrand", split)
+    report_vowels("recognized", words, thresholds)
+    report_vowels("labeled", label_words(words), thresholds)
+    for name, readings in {"arctic": arctic, other_name: other}.items():
         report_native_flags(name, iterate_both_orders(readings), thresholds)
         report_different_words(name, readings)
-    arctic = dataset.readings["arctic"]
     report_splices(make_splices(loaded_model, arctic), thresholds)
     for name, readings in apply_channels(loaded_model, arctic).items():
         report_native_flags(f"arctic with {name}", readings, thresholds)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas
 
 import tubetalk
-from learner.corpus.layouts import get_speaker_names
+from learner.alignment.layouts import get_speaker_names
 from learner.ema.channels import find_ema, sample_sensor_channels
 from learner.labels.formats import find_phones
 from learner.storage.discovery import find_recordings

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import parselmouth
 import soxr
+from librosa.sequence import dtw
+from scipy.fft import dct
 
 import trm
 import tubetalk
-from learner.audio.dtw import align_frames
 from learner.audio.io.codec import read_recording
 from learner.audio.levels import normalize_level
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, compute_log_mel
@@ -27,10 +28,24 @@ from tubetalk.evaluation.articulation import collect_phone_tokens, score_articul
 PITCH_CLIP_COUNT = 30
 PITCH_SPEEDS = (1, 1.5)  # at 1.5, a woman's voice has a child's pitch and tract length
 ZERO_TOLERANCE = 1e-6
+CEPSTRAL_COEFFICIENT_COUNT = 13
+MEL_FLOOR = 0.3  # log-mel values below this are background noise
+SPEECH_C0_RANGE = 1.5  # a speech frame's first coefficient is this close to the peak's: 19 dB
 
 
-def compute_normalized_mel(samples):
-    return compute_log_mel(normalize_level(samples))
+def compute_cepstra(samples):
+    """Return (frames, coefficients) cepstra, normalized to remove the speaker and channel."""
+    mel = compute_log_mel(normalize_level(samples))
+    cepstra = dct(np.maximum(mel, MEL_FLOOR), norm="ortho")[:, :CEPSTRAL_COEFFICIENT_COUNT]
+    speech_cepstra = cepstra[cepstra[:, 0] >= np.percentile(cepstra[:, 0], 95) - SPEECH_C0_RANGE]
+    return (cepstra - speech_cepstra.mean(axis=0)) / np.sqrt(speech_cepstra.std(axis=0) + 1e-3)
+
+
+def align_frames(reference, query):
+    """Return each frame's fractional index in `query`, without using the model under test."""
+    _, warping_path = dtw(compute_cepstra(reference).T, compute_cepstra(query).T)
+    reference_indices, query_indices = warping_path.T
+    return np.bincount(reference_indices, query_indices) / np.bincount(reference_indices)
 
 
 def score_with_warped_labels(model, labeled_directory, unlabeled_directory):
@@ -38,9 +53,7 @@ def score_with_warped_labels(model, labeled_directory, unlabeled_directory):
     labeled_utterances = []
     for path, relative_path in find_recordings([labeled_directory]):
         result = model.invert(unlabeled_directory / relative_path)
-        alignment = align_frames(
-            compute_normalized_mel(read_recording(path)), compute_normalized_mel(result.recording)
-        )
+        alignment = align_frames(read_recording(path), result.recording)
         source_times = np.arange(len(alignment)) / FRAME_RATE
         target_times = alignment / FRAME_RATE
         phones = [

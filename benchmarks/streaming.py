@@ -18,9 +18,9 @@ import soundfile
 import soxr
 
 import tubetalk
+from learner.alignment.layouts import get_speaker_names
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE, compute_log_mel
-from learner.corpus.layouts import get_speaker_names
 from learner.ema.channels import find_audio_paths, find_ema, read_labeled_recording
 from trm.parameters import CONTROLS
 from trm.utterance import Utterance

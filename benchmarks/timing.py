@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,9 +16,8 @@ import soundfile
 
 from learner.storage.discovery import find_recordings
 
-CURRENT_CHECKOUT = Path(__file__).resolve().parents[1]
 BYTES_PER_MB = 1e6
-REPEAT_COUNT = 4  # for short commands, of which the fastest run is reported
+REPEAT_COUNT = 5  # runs of a short command, of which the median is reported
 POLL_SECONDS = 0.05
 # Reading the memory of a process tree is slow enough to disturb it, so it is sampled less often.
 PROCESS_TREE_POLL_SECONDS = 2
@@ -28,38 +28,33 @@ class Measurement(NamedTuple):
     peak_bytes: int | None = None
 
 
-def print_header():
-    print("| operation | seconds | peak MB | ratio |\n|---|---|---|---|")
-
-
-def print_row(name, measurement, note=""):
+def print_row(name: str, measurement: Measurement, note: str = "") -> None:
     memory = f"{measurement.peak_bytes / BYTES_PER_MB:.0f}" if measurement.peak_bytes else ""
     print(f"| {name} | {measurement.seconds:.3g} | {memory} | {note} |", flush=True)
 
 
-def format_speed(speech_seconds, elapsed_seconds):
+def format_speed(speech_seconds: float, elapsed_seconds: float) -> str:
     ratio = speech_seconds / elapsed_seconds
     return f"{ratio:.1f}× real time" if ratio < 10 else f"{ratio:.0f}× real time"
 
 
-def measure_command(
-    *arguments,
-    program=("-m", "tubetalk"),
-    checkout=CURRENT_CHECKOUT,
-    should_stop=None,
-    environment=None,
-):
-    """Return the wall time, and the peak memory of the process and its descendants.
+def measure_median(measure: Callable[[], Measurement]) -> Measurement:
+    return sorted(measure() for _ in range(REPEAT_COUNT))[REPEAT_COUNT // 2]
 
-    The command runs the code in `checkout`, from that directory, so paths must be absolute.
-    """
+
+def measure_command(
+    *arguments: object,
+    program: Sequence[str] = ("-m", "tubetalk"),
+    should_stop: Callable[[], object] | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Measurement:
+    """Return the wall time, and the peak memory of the process and its descendants."""
     command = [sys.executable, *program, *map(str, arguments)]
     # An installed package has its bytecode, so a checkout must be allowed to cache it too.
-    python_variables = {"PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""}
-    environment = os.environ | python_variables | (environment or {})
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **(environment or {})}
     peak_bytes = 0
     start_time = time.perf_counter()
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=checkout, env=environment) as process:
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, env=environment) as process:
         while process.poll() is None and not (should_stop and should_stop()):
             poll_seconds = POLL_SECONDS
             with contextlib.suppress(psutil.Error):
@@ -79,7 +74,7 @@ def measure_command(
     return Measurement(seconds, peak_bytes)
 
 
-def select_recordings(directory, minutes):
+def select_recordings(directory: Path, minutes: float) -> tuple[list[Path], float]:
     """Return paths with at least `minutes` of speech, repeated if necessary, and their seconds."""
     recordings = itertools.cycle(find_recordings([directory]))
     paths = []
@@ -91,7 +86,7 @@ def select_recordings(directory, minutes):
     return paths, speech_seconds
 
 
-def read_metrics(run_directory):
+def read_metrics(run_directory: Path) -> list[dict[str, float]]:
     """Return the complete rows that a run has written so far."""
     path = run_directory / "metrics.jsonl"
     lines = path.read_text().split("\n")[:-1] if path.exists() else []

@@ -1,10 +1,11 @@
 """Time the tube in CPU seconds, beside GamaTTS if its path is given.
 
 The voice directory is one of GamaTTS's own, set to `model = 1`, 22,050 Hz and a 15 cm tract.
-Both programs get the same control frames, and each timing is the best of REPEAT_COUNT.
+Both programs get the same control frames, and each timing is the median of REPEAT_COUNT.
 """
 
 import functools
+import statistics
 import subprocess
 import tempfile
 import time
@@ -16,7 +17,8 @@ import numpy as np
 import psutil
 
 import trm
-from learner.processes.tube import synthesize_requests
+from learner.config import DEFAULT_SIMULATOR_NAME
+from learner.simulation.execution import simulate_requests
 from learner.simulation.records import SynthesisRequest, TargetRms, encode_requests
 from trm.babble import CONTROL_RATE_HZ, generate_babble
 
@@ -42,7 +44,7 @@ def measure_cpu_seconds(function: Callable[[], object]) -> float:
         start_time = time.process_time()
         function()
         durations.append(time.process_time() - start_time)
-    return min(durations)
+    return statistics.median(durations)
 
 
 def get_child_cpu_seconds() -> float:
@@ -71,7 +73,7 @@ def measure_peer_cpu_seconds(
             for _ in range(run_count):
                 subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             durations.append((get_child_cpu_seconds() - start_seconds) / run_count)
-    return min(durations)
+    return statistics.median(durations)
 
 
 def make_utterance(rng: np.random.Generator, seconds: float, length_cm: float) -> trm.Utterance:
@@ -105,7 +107,8 @@ def run_tube_benchmark(
 
     batch = [generate_babble(rng, CLIP_SECONDS * CONTROL_RATE_HZ) for _ in range(BATCH_SIZE)]
     requests = encode_requests(
-        [SynthesisRequest(each.voice, each.controls, TargetRms(0.1)) for each in batch]
+        [SynthesisRequest(each.voice, each.controls, TargetRms(0.1)) for each in batch],
+        DEFAULT_SIMULATOR_NAME,
     )
-    cpu_seconds = measure_cpu_seconds(functools.partial(synthesize_requests, requests))
+    cpu_seconds = measure_cpu_seconds(functools.partial(simulate_requests, requests))
     yield TubeTiming("trajectory to mel", cpu_seconds, BATCH_SIZE * CLIP_SECONDS, None)

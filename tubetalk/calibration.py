@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from learner.alignment.layouts import get_speaker_directory
 from learner.audio.frontend import extract_features
 from learner.audio.segmentation import find_segments
 from learner.audio.voice_activity import detect_speech
 from learner.corpus.durations import check_total_duration
-from learner.corpus.layouts import get_speaker_directory
 from learner.ema.channels import (
     find_ema,
     find_sentence_spans,
@@ -23,6 +23,7 @@ from learner.ema.channels import (
     read_labeled_recording,
     sample_sensor_channels,
 )
+from learner.inference.networks import load_inverse_network
 from learner.model_config import SENSOR_CHANNELS, SensorConfig
 from learner.nn.articulatory_model import smooth_tracks
 from learner.nn.inverse import InverseNetwork
@@ -76,9 +77,9 @@ class Calibration(NamedTuple):
 
 def calibrate_model(model: Model, paths: Sequence[Path], channel: int | None = None) -> Calibration:
     """Fit the sensor head to the EMA beside the recordings in `paths`, in its own coordinates."""
-    network = model.inverter.network
-    if not isinstance(network, InverseNetwork) or network.is_causal:
-        raise InputError(f"{model.path}: only a non-causal imitate model can be calibrated")
+    network = load_inverse_network(model.model_file, model.path).to(model.device)
+    if network.is_causal:
+        raise InputError(f"{model.path}: a causal model cannot be calibrated. Use its teacher")
     check_total_duration(paths, MAX_HOURS, "about 40 sentences of one speaker are enough")
     sensor_config = network.config.sensors or SensorConfig()
     sentences = _read_speaker_sentences(network, paths, channel)
@@ -86,7 +87,7 @@ def calibrate_model(model: Model, paths: Sequence[Path], channel: int | None = N
     # Rounded as in tables, which store them.
     mean, std = measured.mean(axis=0).round(DECIMALS), measured.std(axis=0).round(DECIMALS)
     if not std.all():
-        raise InputError(f"the EMA channel {SENSOR_CHANNELS[std.argmin()]} never moves")
+        raise InputError(f"the EMA channel {SENSOR_CHANNELS[std.argmin()]} is constant")
 
     weights = model.model_file.weights
     prior_weights = np.zeros((network.config.width, len(SENSOR_CHANNELS)))

@@ -1,6 +1,5 @@
 """PyTorch modules for use inside other networks: speech to articulation, and back to log-mel."""
 
-import copy
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,19 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-import tubetalk
 from learner.audio.frontend import AudioFeatures, extract_features
 from learner.audio.io.codec import prepare_samples
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.inference.batching import predict_padded
-from learner.inference.networks import load_forward_model
+from learner.inference.networks import load_forward_model, load_inverse_network
 from learner.model_config import SENSOR_CHANNELS
-from learner.nn.inverse import InverseNetwork
 from learner.nn.waveform_gradient import WaveformGradient
 from trm.errors import InputError
 from trm.parameters import CONTROL_INDEX, CONTROLS, VOICE, VoiceColumn
 from trm.postures import TRACT_RADIUS_NAMES
 from tubetalk.model import Model
+from tubetalk.shipped import find_model_path
 
 ModelSource = Model | str | os.PathLike[str] | None
 
@@ -57,7 +55,7 @@ class ArticulatoryEncoder(nn.Module):
     def __init__(self, model: ModelSource = None, names: Sequence[str] | None = None) -> None:
         super().__init__()
         model = _resolve_model(model)
-        self.network = copy.deepcopy(_get_inverse_network(model))
+        self.network = load_inverse_network(model.model_file, model.path).to(model.device)
         self.waveform_gradient = WaveformGradient().to(model.device)
         self.phones = self.network.config.phones
         sensor_names = SENSOR_CHANNELS if self.network.sensor_head is not None else ()
@@ -107,7 +105,8 @@ class DifferentiableTube(nn.Module):
     def __init__(self, model: ModelSource = None) -> None:
         super().__init__()
         model = _resolve_model(model)
-        self.default_gain = _get_inverse_network(model).config.articulatory_model.reference_gain
+        config = load_inverse_network(model.model_file, model.path).config
+        self.default_gain = config.articulatory_model.reference_gain
         forward_model = load_forward_model(model.model_file, model.path)
         self.forward_model = forward_model.requires_grad_(False).to(model.device)
 
@@ -125,24 +124,18 @@ class DifferentiableTube(nn.Module):
                 f"expected `voice` of shape (batch, {len(VOICE)}) and `controls` of shape (batch, "
                 f"frames, {len(CONTROLS)}), not {tuple(voice.shape)} and {tuple(controls.shape)}"
             )
-        if (voice[:, VoiceColumn.CONTROL_RATE] != FRAME_RATE).any():
-            raise InputError(f"the `control_rate` of each voice must be {FRAME_RATE}")
+        rates = voice[:, VoiceColumn.CONTROL_RATE].unique()
+        if (rates != FRAME_RATE).any():
+            raise InputError(
+                f"the `control_rate` of each voice must be {FRAME_RATE}, not {rates.tolist()}"
+            )
         if gain is None:
             gain = torch.full((len(voice),), self.default_gain, device=voice.device)
         return self.forward_model(voice.float(), controls.float(), gain.float()).mel
 
 
 def _resolve_model(model: ModelSource) -> Model:
-    return model if isinstance(model, Model) else tubetalk.load(model)
-
-
-def _get_inverse_network(model: Model) -> InverseNetwork:
-    network = model.inverter.network
-    if not isinstance(network, InverseNetwork):
-        raise InputError(
-            f"{model.path}: tubetalk.nn needs an imitate model, not {model.model_file.method}"
-        )
-    return network
+    return model if isinstance(model, Model) else Model(find_model_path(model))
 
 
 def _validate_lengths(waveforms: Tensor, lengths: Tensor | Sequence[int] | None) -> list[int]:

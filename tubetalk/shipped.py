@@ -1,5 +1,7 @@
 """The paths of the files in `tubetalk/assets`, and finding a shipped model by its name."""
 
+import functools
+import json
 import os
 from pathlib import Path
 
@@ -11,6 +13,16 @@ SHIPPED_MODELS = {path.stem: path for path in (SHIPPED_MODEL, UNGUIDED_MODEL, ST
 GRAPH_DIRECTORY = ASSET_DIRECTORY / "graphs"
 SENSOR_MAP_PATH = ASSET_DIRECTORY / "sensor_map.json"
 THRESHOLDS_PATH = ASSET_DIRECTORY / "thresholds.json"
+
+# A phone class has the native RMS of each measure, and the limits of "quality" and "duration".
+# The row "words" has the highest "mismatch" at which two recordings are the same words.
+Thresholds = dict[str, dict[str, float]]
+
+
+@functools.cache
+def read_thresholds() -> Thresholds:
+    """Return the table of native speakers' variation, as the shipped model measures it."""
+    return json.loads(THRESHOLDS_PATH.read_text(encoding="utf-8"))
 
 
 def find_model_path(model: str | os.PathLike[str] | None) -> Path:

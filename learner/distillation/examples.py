@@ -2,11 +2,12 @@
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from tqdm.contrib.concurrent import thread_map
 
 from learner.audio.augmentation import degradation
 from learner.audio.causal.frontend import (
@@ -47,18 +48,20 @@ class DistillationExample:
 
 
 def prepare_examples(
-    paths: Iterable[Path], seed: int = 0, channel: int | None = None
+    paths: Sequence[Path], seed: int = 0, channel: int | None = None
 ) -> list[DistillationExample]:
     """Return the examples of the recordings at `paths`. Each `seed` augments them differently."""
-    examples = []
-    for path in paths:
+
+    def prepare_recording(path: Path) -> list[DistillationExample]:
         samples = read_recording(path, channel)
         rng = np.random.default_rng([seed, zlib.crc32(samples.tobytes())])
-        clip_count = math.ceil(len(samples) / (MAX_CLIP_SECONDS * SAMPLE_RATE))
-        for clip in np.array_split(samples, clip_count):
-            if len(clip) >= MIN_CLIP_SECONDS * SAMPLE_RATE:
-                examples.append(make_example(clip, rng))
-    return examples
+        clips = np.array_split(samples, math.ceil(len(samples) / (MAX_CLIP_SECONDS * SAMPLE_RATE)))
+        min_length = MIN_CLIP_SECONDS * SAMPLE_RATE
+        return [make_example(clip, rng) for clip in clips if len(clip) >= min_length]
+
+    # More than two threads gain nothing, because most of the work holds the GIL.
+    groups = thread_map(prepare_recording, paths, max_workers=2, disable=None)
+    return [example for group in groups for example in group]
 
 
 def make_example(samples: np.ndarray, rng: np.random.Generator) -> DistillationExample:

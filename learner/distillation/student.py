@@ -3,23 +3,31 @@
 import dataclasses
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import psutil
 import torch
 
 from learner.audio.mel import FRAME_RATE
-from learner.distillation.dataset import DistillationDataset
+from learner.corpus.durations import check_total_duration
+from learner.distillation.dataset import DistillationDataset, label_examples
+from learner.distillation.examples import MIN_CLIP_SECONDS, prepare_examples
 from learner.distillation.losses import LOSS_WEIGHTS, compute_losses
+from learner.inference.networks import load_inverse_network
 from learner.model_config import ImitateModelConfig
 from learner.nn.inverse import InverseNetwork
 from learner.nn.layers import ConvBlock
 from learner.nn.precision import autocast, make_gradient_scaler
 from learner.optim.updates import apply_gradients, build_muon_and_adam, compute_lr_multiplier
 from learner.storage.migrations import Card
-from learner.storage.model_file import ModelFile
+from learner.storage.model_file import ModelFile, compute_weights_digest
+from trm.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+BYTES_PER_HOUR = 300e6  # of audio, for its examples and the teacher's targets
 SPEAKER_MODULES = ("speaker_encoder.", "voice_head.", "length_estimator.")  # copied at any size
 SPEAKER_LEARNING_RATE_FACTOR = 0.2
 WARMUP_STEPS = 20
@@ -43,6 +51,36 @@ class DistillationConfig:
     batch_size: int = 12
     learning_rate: float = 3e-3
     seed: int = 0
+
+
+def distill_model(
+    teacher_file: ModelFile,
+    teacher_path: Path,
+    recording_paths: Sequence[Path],
+    config: DistillationConfig,
+    device: str,
+    channel: int | None = None,
+) -> ModelFile:
+    """Train a causal copy of `teacher_file` on `device`. `teacher_path` names it in errors."""
+    memory_bytes = psutil.virtual_memory().total
+    if torch.device(device).type == "cuda":  # the examples are on the host, and the dataset here
+        memory_bytes = min(memory_bytes, torch.cuda.mem_get_info(device)[0])
+    advice = f"more would not fit in {memory_bytes / 1e9:.1f} GB of memory, so pass less `data`"
+    check_total_duration(recording_paths, memory_bytes / BYTES_PER_HOUR, advice)
+    teacher = load_inverse_network(teacher_file, teacher_path).to(device)
+    student = build_student(teacher, config)
+
+    examples = prepare_examples(recording_paths, config.seed, channel)
+    if not examples:
+        raise InputError(f"`data` has no recording of at least {MIN_CLIP_SECONDS} s")
+    dataset = label_examples(teacher, examples)
+    description = {
+        "teacher": compute_weights_digest(teacher_file),
+        "hours": round(len(dataset.mel) / FRAME_RATE / 3600, 2),
+        "settings": dataclasses.asdict(config),
+        "metrics": train_student(student, dataset, config),
+    }
+    return export_student(student, {"distillation": description})
 
 
 def build_student(teacher: InverseNetwork, config: DistillationConfig) -> InverseNetwork:
@@ -102,23 +140,6 @@ def train_student(
             recent_losses.clear()
             report_count += 1
     return metrics | {"step_count": step}
-
-
-def build_card(
-    labeler_digest: str,
-    dataset: DistillationDataset,
-    config: DistillationConfig,
-    metrics: dict[str, float],
-) -> Card:
-    """Return the record of how a student was made."""
-    return {
-        "distillation": {
-            "teacher": labeler_digest,
-            "hours": round(len(dataset.mel) / FRAME_RATE / 3600, 2),
-            "settings": dataclasses.asdict(config),
-            "metrics": metrics,
-        }
-    }
 
 
 def export_student(student: InverseNetwork, card: Card) -> ModelFile:

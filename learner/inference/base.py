@@ -1,18 +1,12 @@
-"""The Inverter protocol, and choosing its implementation for a model file and a device."""
+"""The Inverter protocol, which `loading.load_inverter` implements for a model file."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from learner.audio.frontend import AudioFeatures
-from learner.model_config import ImitateModelConfig, SensorConfig
-from learner.storage.model_file import ModelFile, read_model_file
 from trm.utterance import Utterance
-
-if TYPE_CHECKING:
-    import torch
 
 
 class Inversion(NamedTuple):
@@ -30,10 +24,6 @@ class Inverter(Protocol):
     """Maps the features of one clip to the tube's parameters."""
 
     @property
-    def network(self) -> "torch.nn.Module":
-        """The inverse network, in evaluation mode. Reading it imports torch."""
-
-    @property
     def device(self) -> str:
         """The torch device on which the network runs, such as "cpu" or "cuda:0"."""
 
@@ -41,33 +31,8 @@ class Inverter(Protocol):
     def is_single_threaded(self) -> bool:
         """Whether a call uses one core, so that callers gain from running several at once."""
 
-    @property
-    def supports_speaker_statistics(self) -> bool:
-        """Whether `AudioFeatures.speaker_statistics` determines the voice."""
-
-    @property
-    def sensor_config(self) -> SensorConfig | None:
-        """The coordinates of the predicted sensors, or None if the model has none."""
-
     def invert(self, features: AudioFeatures) -> Inversion:
         """Return the tube's parameters and the virtual sensors for a whole clip."""
 
     def invert_batch(self, clips: Sequence[AudioFeatures]) -> list[Inversion]:
         """Return what `invert` does for each clip, up to float32 rounding."""
-
-
-def load_inverter(path: Path, device: "str | torch.device" = "cpu") -> tuple[Inverter, ModelFile]:
-    """Read a model file or a run directory's best checkpoint, and build its inverter.
-
-    On the CPU an `imitate` model runs on ONNX Runtime, because torch takes seconds to import.
-    """
-    model_file = read_model_file(path)
-    if isinstance(model_file.model_config, ImitateModelConfig) and str(device) == "cpu":
-        from learner.inference.onnx_inverter import OnnxInverter
-
-        return OnnxInverter(model_file, path), model_file
-
-    from learner.inference.devices import resolve_device
-    from learner.inference.networks import NetworkInverter, load_network
-
-    return NetworkInverter(load_network(model_file, path).to(resolve_device(device))), model_file

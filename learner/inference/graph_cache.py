@@ -1,10 +1,9 @@
-"""Finding an architecture's ONNX graph: in the package, in the user's cache, or by exporting it.
+"""Finding an architecture's ONNX graph: prebuilt, in the user's cache, or by exporting it.
 
-A graph holds no weights. Its key covers the architecture and the source code that defines it.
+A graph holds no weights. Its key covers the architecture and GRAPH_VERSION.
 """
 
 import contextlib
-import functools
 import gzip
 import hashlib
 import json
@@ -16,47 +15,47 @@ from typing import Literal
 from learner.model_config import ImitateModelConfig, model_config_to_dict
 from learner.storage.atomic import write_atomically
 from learner.storage.cache_directory import get_cache_directory
-from trm.errors import InputError
+from trm.errors import InputError, summarize_exception
 
 logger = logging.getLogger(__name__)
 
-PACKAGED_GRAPH_DIRECTORY = Path(__file__).with_name("graphs")
+# Increment this when `InverseNetwork` or `graph_export` computes anything differently, so that
+# cached graphs are replaced. Then run `python -m tubetalk.assets --steps graphs`.
+GRAPH_VERSION = 1
 GRAPH_SUFFIX = ".onnx.gz"  # gzip's checksum detects a damaged file
 KEY_DIGIT_COUNT = 32
-SOURCE_ROOT = Path(__file__).parents[2]
-GRAPH_SOURCE_PATHS = (
-    "learner/audio/mel.py",
-    "learner/inference/graph_export.py",
-    "learner/nn/articulatory_model.py",
-    "learner/nn/features.py",
-    "learner/nn/frequency_grid.py",
-    "learner/nn/heads.py",
-    "learner/nn/inverse.py",
-    "learner/nn/layers.py",
-    "trm/parameters.py",
-)
 
 GraphKind = Literal["clip", "step"]
 
 
-def load_graph(config: ImitateModelConfig, kind: GraphKind) -> bytes:
+class GraphExportError(InputError):
+    """The installed torch or onnx cannot export the network."""
+
+
+def load_graph(
+    config: ImitateModelConfig, kind: GraphKind, prebuilt_directory: Path | None = None
+) -> bytes:
     """Return the serialized graph. Only an architecture's first use imports torch."""
     key = compute_graph_key(config, kind)
     cache_directory = get_cache_directory() / "graphs"
-    for directory in (PACKAGED_GRAPH_DIRECTORY, cache_directory):
-        if graph := read_graph(directory, key):
+    for directory in (prebuilt_directory, cache_directory):
+        if directory and (graph := read_graph(directory, key)):
             return graph
     logger.info("Preparing this model's architecture for ONNX Runtime. This happens once.")
-    from learner.inference.graph_export import export_graph
+    try:
+        from learner.inference.graph_export import export_graph
 
-    graph = export_graph(config, kind, key)
+        graph = export_graph(config, kind, key)
+    except Exception as error:  # the exporter is deprecated, and its errors have many types
+        cause = summarize_exception(error)
+        raise GraphExportError(f"cannot export the ONNX graph {key} ({cause})") from error
     with contextlib.suppress(InputError):  # the cache directory is read-only
         write_graph(cache_directory, key, graph)
     return graph
 
 
 def compute_graph_key(config: ImitateModelConfig, kind: GraphKind) -> str:
-    description = json.dumps([_hash_sources(), model_config_to_dict(config)])
+    description = json.dumps([GRAPH_VERSION, model_config_to_dict(config)])
     return f"{kind}-{hashlib.sha256(description.encode()).hexdigest()[:KEY_DIGIT_COUNT]}"
 
 
@@ -71,10 +70,3 @@ def read_graph(directory: Path, key: str) -> bytes | None:
 
 def write_graph(directory: Path, key: str, graph: bytes) -> None:
     write_atomically(directory / (key + GRAPH_SUFFIX), gzip.compress(graph, mtime=0), durable=False)
-
-
-@functools.cache
-def _hash_sources() -> str:
-    # Read as text, because a checkout on Windows may have other line endings.
-    sources = [(SOURCE_ROOT / path).read_text(encoding="utf-8") for path in GRAPH_SOURCE_PATHS]
-    return hashlib.sha256("".join(sources).encode()).hexdigest()

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import nn
@@ -16,10 +17,12 @@ from learner.nn.forward_model import ForwardModel
 from learner.nn.inverse import InverseNetwork, InverseOutput
 from learner.parallel.scheduling import map_in_batches
 from learner.storage.model_file import ModelFile, check_not_distilled
-from trm.errors import InputError
+from trm.errors import InputError, summarize_exception
 from trm.utterance import Utterance
 
 MAX_BATCH_FRAMES = 32768  # padded frames per pass of the network
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class NetworkInverter:
@@ -27,11 +30,11 @@ class NetworkInverter:
 
     is_single_threaded = False
 
-    def __init__(self, network: InverseNetwork | EmJEmNetwork) -> None:
-        self.network = network.eval()
-        self.device = str(next(network.parameters()).device)
-        self.supports_speaker_statistics = isinstance(network, InverseNetwork)
-        self.sensor_config = network.config.sensors if isinstance(network, InverseNetwork) else None
+    def __init__(
+        self, network: InverseNetwork | EmJEmNetwork, device: str | torch.device = "cpu"
+    ) -> None:
+        self.device = str(_resolve_device(device))
+        self.network = network.to(self.device).eval()
 
     @torch.no_grad()
     def invert(self, features: AudioFeatures) -> Inversion:
@@ -51,6 +54,17 @@ class NetworkInverter:
             [len(clip) + 2 * network.context_frames for clip in clips],
             MAX_BATCH_FRAMES,
         )
+
+
+def _resolve_device(device: str | torch.device) -> torch.device:
+    """Return `device` with its index. Raises InputError unless a kernel runs on it."""
+    try:
+        probe = torch.ones(1, device=device)
+        (probe + probe).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = summarize_exception(error)
+        raise InputError(f"torch cannot use `device` {device} ({cause})") from None
+    return probe.device
 
 
 def _invert_padded(network: InverseNetwork, clips: Sequence[AudioFeatures]) -> list[Inversion]:
@@ -78,16 +92,14 @@ def _decode_rows(
 def load_network(model_file: ModelFile, path: Path) -> InverseNetwork | EmJEmNetwork:
     """Build the inverse network, in evaluation mode. `path` names the file in errors."""
     config = model_file.model_config
-    if not isinstance(config, ImitateModelConfig) and config.process is not None:
+    if isinstance(config, ImitateModelConfig):
+        return load_inverse_network(model_file, path)
+    if config.process is not None:
         raise InputError(
             f"{path}: this model inverts {config.process.name}, not speech: "
             "open it with tubetalk.load_process_model"
         )
-    network = (
-        InverseNetwork(config) if isinstance(config, ImitateModelConfig) else EmJEmNetwork(config)
-    )
-    load_weights(network, model_file, "inverse.", path)
-    return network.eval()
+    return load_weights(EmJEmNetwork(config), model_file, "inverse.", path)
 
 
 def load_inverse_network(model_file: ModelFile, path: Path) -> InverseNetwork:
@@ -95,21 +107,20 @@ def load_inverse_network(model_file: ModelFile, path: Path) -> InverseNetwork:
     config = model_file.model_config
     if not isinstance(config, ImitateModelConfig):
         raise InputError(f"{path}: expected an imitate model, but its method is {config.method}")
-    network = InverseNetwork(config)
-    load_weights(network, model_file, "inverse.", path)
-    return network.eval()
+    return load_weights(InverseNetwork(config), model_file, "inverse.", path)
 
 
 def load_forward_model(model_file: ModelFile, path: Path) -> ForwardModel:
     """Build the forward model of an `imitate` model. `path` names the file in errors."""
     check_not_distilled(model_file, path)
-    forward_model = ForwardModel()
-    load_weights(forward_model, model_file, "forward_model.", path)
-    return forward_model.eval()
+    return load_weights(ForwardModel(), model_file, "forward_model.", path)
 
 
-def load_weights(module: nn.Module, model_file: ModelFile, prefix: str, path: Path) -> None:
-    """Load the tensors whose names start with `prefix`, which must be exactly the module's."""
+def load_weights(module: ModuleT, model_file: ModelFile, prefix: str, path: Path) -> ModuleT:
+    """Return `module` in evaluation mode, with the tensors whose names start with `prefix`.
+
+    Those must be exactly the module's tensors.
+    """
     state_dict = {
         name.removeprefix(prefix): torch.tensor(weight)
         for name, weight in model_file.weights.items()
@@ -124,3 +135,4 @@ def load_weights(module: nn.Module, model_file: ModelFile, prefix: str, path: Pa
             f"{path}: the model file is damaged: its {prefix}* tensors do not match its "
             f"architecture. {first_problem}"
         ) from None
+    return module.eval()

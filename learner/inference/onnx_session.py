@@ -1,14 +1,17 @@
 """Running a model file's weights on ONNX Runtime. No other module may import that library."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from learner.audio.frontend import AudioFeatures
+from learner.inference.base import Inversion
 from learner.inference.graph_cache import GraphKind, load_graph
 from learner.model_config import ImitateModelConfig
 from learner.storage.model_file import ModelFile
+from trm.utterance import Utterance
 
 # Otherwise the library stores a device identifier and sends usage events, from its import on.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -20,9 +23,11 @@ FATAL_LOG_LEVEL = 4  # an error is raised, and need not be printed too
 class OnnxSession:
     """A graph with the weights of `model_file`. Each call uses one core, and calls may overlap."""
 
-    def __init__(self, model_file: ModelFile, path: Path, kind: GraphKind) -> None:
+    def __init__(
+        self, model_file: ModelFile, path: Path, kind: GraphKind, graph_directory: Path | None
+    ) -> None:
         assert isinstance(model_file.model_config, ImitateModelConfig)
-        graph = load_graph(model_file.model_config, kind)
+        graph = load_graph(model_file.model_config, kind, graph_directory)
         # The session may refer to these buffers without owning them.
         self._weights = {
             name: onnxruntime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(weight, np.float32))
@@ -51,3 +56,26 @@ class OnnxSession:
         batch = {name: np.asarray(array[None], np.float32) for name, array in inputs.items()}
         outputs = self._session.run(self._output_names, batch)
         return {name: array[0] for name, array in zip(self._output_names, outputs, strict=True)}
+
+
+class OnnxInverter:
+    """Runs each clip alone: a sentence already has enough frames for efficient matrix products."""
+
+    device = "cpu"
+    is_single_threaded = True
+
+    def __init__(self, model_file: ModelFile, path: Path, graph_directory: Path | None) -> None:
+        self._arguments = model_file, path, graph_directory
+        self._session = OnnxSession(model_file, path, "clip", graph_directory)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), self._arguments  # a session cannot be pickled
+
+    def invert(self, features: AudioFeatures) -> Inversion:
+        inputs = {name: getattr(features, name) for name in self._session.input_shapes}
+        outputs = self._session.run_graph(inputs)
+        utterance = Utterance(outputs["voice"], outputs["controls"])
+        return Inversion(utterance, outputs.get("sensors"), outputs["phone_logits"])
+
+    def invert_batch(self, clips: Sequence[AudioFeatures]) -> list[Inversion]:
+        return [self.invert(clip) for clip in clips]

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from learner.inference.networks import load_weights
-from learner.model_config import EmJEmModelConfig
 from learner.nn.emjem import EmJEmNetwork
 from learner.storage.model_file import read_model_file
 from trm.errors import InputError
@@ -35,15 +34,14 @@ class ProcessModel:
     def __init__(self, path: Path) -> None:
         model_file = read_model_file(path)
         config = model_file.model_config
-        if not isinstance(config, EmJEmModelConfig) or config.process is None:
+        if config.process is None:
             raise InputError(f"{path}: this is a model of the tube: open it with tubetalk.load")
         self.process_name = config.process.name
         self.control_names = tuple(config.control_ranges)
         self.constant_names = tuple(config.voice_ranges)
         self.card = model_file.card
         self._observation_size = config.process.observation_size
-        self._network = EmJEmNetwork(config).eval()
-        load_weights(self._network, model_file, "inverse.", path)
+        self._network = load_weights(EmJEmNetwork(config), model_file, "inverse.", path)
 
     def invert(self, observation: ArrayLike) -> ProcessParameters:
         """Return the parameters that should reproduce a (frames, columns) `observation`."""
@@ -59,7 +57,7 @@ class ProcessModel:
                     f"but got {array.shape}"
                 )
             if not np.isfinite(array).all():
-                raise InputError("the observation has values that are not finite")
+                raise InputError(f"{(~np.isfinite(array)).sum()} observation values are not finite")
         outputs = self._network.predict_outputs(arrays)
         parameters = [self._network.decode_parameters(*output) for output in outputs]
         return [ProcessParameters(controls, constants) for constants, controls in parameters]

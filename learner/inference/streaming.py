@@ -13,7 +13,7 @@ from learner.audio.causal.frontend import (
     get_padding_length,
 )
 from learner.inference.onnx_session import OnnxSession
-from learner.model_config import SENSOR_CHANNELS, ImitateModelConfig
+from learner.model_config import SENSOR_CHANNELS
 from learner.parallel.scheduling import use_one_blas_thread
 from learner.storage.model_file import ModelFile
 from trm.parameters import CONTROLS, VOICE
@@ -36,12 +36,14 @@ def concatenate_outputs(outputs: list[StreamOutput]) -> StreamOutput:
 class CausalStep:
     """The graph of a causal network. It holds no stream's state, so streams can share it."""
 
-    def __init__(self, model_file: ModelFile, path: Path) -> None:
+    def __init__(
+        self, model_file: ModelFile, path: Path, graph_directory: Path | None = None
+    ) -> None:
         config = model_file.model_config
-        assert isinstance(config, ImitateModelConfig) and config.lookahead_frames is not None
+        assert config.lookahead_frames is not None
         self.lookahead_frames = config.lookahead_frames
         self.sensor_config = config.sensors
-        self.session = OnnxSession(model_file, path, "step")
+        self.session = OnnxSession(model_file, path, "step", graph_directory)
 
     def make_initial_state(self) -> dict[str, np.ndarray]:
         return {

@@ -19,7 +19,6 @@ import safetensors.numpy
 from learner.audio.mel import FEATURE_CONFIG
 from learner.model_config import ModelConfig, model_config_from_dict, model_config_to_dict
 from learner.storage.atomic import write_atomically
-from learner.storage.format_2 import compute_format_2_digest
 from learner.storage.migrations import MIGRATIONS, Card, Tensors, remove_format_4_entries
 from trm.errors import InputError
 
@@ -105,8 +104,7 @@ def compute_weights_digest(model_file: ModelFile) -> str:
     """Return a SHA-256 digest of what determines the model's outputs, whatever its file format."""
     description = _describe_model(model_file)
     remove_format_4_entries(model_file.method, description["architecture"])
-    format_2_digest = compute_format_2_digest(description, model_file.weights)
-    return format_2_digest or _compute_checksum(description, model_file.weights)
+    return _compute_checksum(description, model_file.weights)
 
 
 def _parse_model_file(card: Card, tensors: Tensors) -> ModelFile:

@@ -102,7 +102,7 @@ def test_invalid_lengths_are_refused(model, lengths):
 def test_unknown_track_and_emjem_model_are_refused(model, tmp_path):
     with pytest.raises(trm.InputError, match="'F1' is not one of pitch"):
         ArticulatoryEncoder(model, names=["F1"])
-    with pytest.raises(trm.InputError, match="needs an imitate model"):
+    with pytest.raises(trm.InputError, match="expected an imitate model, but its method is emjem"):
         DifferentiableTube(extract_model("format2-emjem", tmp_path))
 
 

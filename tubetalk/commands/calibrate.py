@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import tubetalk
 from tubetalk.commands.path_arguments import PositionalPaths
+from tubetalk.shipped import find_model_path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +36,10 @@ def run_calibrate(options: CalibrateOptions) -> None:
     from learner.training.checkpoints import LAST_CHECKPOINT
     from tubetalk.calibration import calibrate_model
     from tubetalk.formats.output_paths import check_output_paths
+    from tubetalk.model import Model
 
     audio_paths = find_audio_paths(options.ema)
-    model = tubetalk.load(options.model)
+    model = Model(find_model_path(options.model))
     input_paths = [model.path, model.path / BEST_CHECKPOINT, model.path / LAST_CHECKPOINT]
     input_paths += audio_paths
     input_paths += [path.with_suffix(suffix) for path in audio_paths for suffix in EMA_SUFFIXES]

@@ -5,26 +5,22 @@ import dataclasses
 import numpy as np
 import pytest
 
-from learner.audio.frontend import AudioFeatures
-from learner.inference.base import load_inverter
+from learner.inference.loading import load_inverter
 from learner.model_config import model_config_from_dict, model_config_to_dict
 from learner.storage.model_file import read_model_file, write_model_file
 from tests.helpers.model_files import (
-    DATA_DIRECTORY,
     MODEL_NAMES,
+    TOLERANCES,
     extract_model,
     load_expected_output,
+    load_features,
 )
 from trm.errors import InputError
-
-# Allows for float32 rounding, which differs between CPUs.
-TOLERANCES = {"rtol": 2e-4, "atol": 2e-4}
 
 
 @pytest.fixture(scope="module")
 def features():
-    with np.load(DATA_DIRECTORY / "features.npz") as arrays:
-        return AudioFeatures.from_arrays(dict(arrays))
+    return load_features()
 
 
 @pytest.mark.parametrize("name", MODEL_NAMES)

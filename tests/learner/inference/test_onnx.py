@@ -1,30 +1,30 @@
-"""The exported graphs: equality with torch, the cache, and the copies in the package."""
+"""The exported graphs: equality with torch, and the cache."""
 
 import dataclasses
-import os
 
 import numpy as np
 import pytest
 import torch
 
-import tubetalk
-from learner.audio.frontend import AudioFeatures
 from learner.inference import graph_cache, graph_export
-from learner.inference.base import load_inverter
+from learner.inference.loading import load_inverter
 from learner.inference.networks import NetworkInverter
-from learner.inference.onnx_inverter import OnnxInverter
 from learner.nn.inverse import InverseNetwork
 from learner.storage.model_file import ModelFile, read_model_file, write_model_file
-from tests.helpers.model_files import DATA_DIRECTORY, extract_model
+from tests.helpers.model_files import (
+    TOLERANCES,
+    assert_clip_graph_matches_torch,
+    extract_model,
+    load_expected_output,
+    load_features,
+)
 from tests.helpers.python_process import run_python
 from trm.errors import InputError
-from tubetalk.shipped_graphs import list_shipped_graphs
 
 
 @pytest.fixture(scope="module")
 def features():
-    with np.load(DATA_DIRECTORY / "features.npz") as arrays:
-        return AudioFeatures.from_arrays(dict(arrays))
+    return load_features()
 
 
 @pytest.fixture
@@ -43,27 +43,17 @@ def config(tmp_path):
     return read_model_file(extract_model("format2-imitate", tmp_path)).model_config
 
 
-@pytest.mark.parametrize("name", [*tubetalk.SHIPPED_MODELS, "format2-imitate"])
-def test_graph_matches_torch(name, features, tmp_path):
-    inverter, _ = load_inverter(tubetalk.SHIPPED_MODELS.get(name) or extract_model(name, tmp_path))
-    assert isinstance(inverter, OnnxInverter)
-    silent_mel = features.input_mel.copy()
-    silent_mel[30:60] = 0
-    clips = [
-        dataclasses.replace(features, input_mel=mel[:count], pitch=features.pitch[:count])
-        for mel, count in [(features.input_mel, 1), (features.input_mel, 2), (silent_mel, None)]
-    ]
-    for clip in clips:
-        actual, expected = inverter.invert(clip), NetworkInverter(inverter.network).invert(clip)
-        tolerances = {"rtol": 2e-4, "atol": 2e-4}
-        np.testing.assert_allclose(actual.utterance.voice, expected.utterance.voice, **tolerances)
-        np.testing.assert_allclose(
-            actual.utterance.controls, expected.utterance.controls, **tolerances
-        )
-        np.testing.assert_allclose(actual.phone_logits, expected.phone_logits, **tolerances)
-        assert (actual.sensors is None) == (expected.sensors is None)
-        if expected.sensors is not None:
-            np.testing.assert_allclose(actual.sensors, expected.sensors, **tolerances)
+def test_exported_graph_matches_torch(features, tmp_path):
+    assert_clip_graph_matches_torch(extract_model("format4-imitate", tmp_path), features)
+
+
+def test_failed_export_falls_back_to_torch(features, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TUBETALK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delattr(torch.onnx, "export")
+    inverter, _ = load_inverter(extract_model("format4-imitate", tmp_path))
+    expected = load_expected_output("format4-imitate", "controls")
+    np.testing.assert_allclose(inverter.invert(features).utterance.controls, expected, **TOLERANCES)
+    assert "format4-imitate.safetensors: cannot export the ONNX graph" in caplog.text
 
 
 def test_wide_kernel_gives_the_outputs_of_an_untrimmed_network(config, features, tmp_path):
@@ -77,26 +67,11 @@ def test_wide_kernel_gives_the_outputs_of_an_untrimmed_network(config, features,
     np.testing.assert_allclose(actual.phone_logits, expected.phone_logits, atol=1e-4)
 
 
-def test_shipped_graphs_are_current():
-    directory, keys = graph_cache.PACKAGED_GRAPH_DIRECTORY, list_shipped_graphs()
-    advice = "run: python -m tubetalk.shipped_graphs"
-    assert set(os.listdir(directory)) == {key + graph_cache.GRAPH_SUFFIX for key in keys}, advice
-    for key in keys:
-        assert b"site-packages" not in graph_cache.read_graph(directory, key)
-
-
-def test_key_covers_every_network_module_that_the_exporter_imports():
-    code = "import sys, learner.inference.graph_export; print(*sys.modules)"
-    names = {name for name in run_python(code).split() if name.startswith("learner.nn.")}
-    paths = {name.replace(".", "/") + ".py" for name in names - {"learner.nn.precision"}}
-    assert paths and paths <= set(graph_cache.GRAPH_SOURCE_PATHS)
-
-
-def test_graph_is_exported_once_per_architecture_and_source(config, exported_keys, monkeypatch):
+def test_graph_is_exported_once_per_architecture_and_version(config, exported_keys, monkeypatch):
     for architecture in (config, config, dataclasses.replace(config, depth=7), config):
         graph_cache.load_graph(architecture, "clip")
     assert len(exported_keys) == 2
-    monkeypatch.setattr(graph_cache, "_hash_sources", lambda: "another release")
+    monkeypatch.setattr(graph_cache, "GRAPH_VERSION", graph_cache.GRAPH_VERSION + 1)
     graph_cache.load_graph(config, "clip")
     assert len(set(exported_keys)) == 3
 

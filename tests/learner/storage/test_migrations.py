@@ -15,6 +15,7 @@ from learner.storage.model_file import (
     write_model_file,
 )
 from tests.helpers.model_files import (
+    FORMAT_4_MODEL_NAMES,
     STORED_MODEL_NAMES,
     extract_model,
     load_expected_output,
@@ -53,8 +54,8 @@ def test_weights_and_optimizer_state_reach_the_right_parameters(name, tmp_path):
         np.testing.assert_allclose(first_moment, expected, rtol=1e-5, err_msg=parameter_name)
 
 
-@pytest.mark.parametrize("name", STORED_MODEL_NAMES)
-def test_digest_is_the_one_in_released_manifests_even_after_conversion(name, tmp_path):
+@pytest.mark.parametrize("name", FORMAT_4_MODEL_NAMES)
+def test_format_4_digest_is_the_released_one_even_after_rewriting(name, tmp_path):
     expected = str(load_expected_output(name, "weights_digest"))
     model_file = read_model_file(extract_model(name, tmp_path))
     assert compute_weights_digest(model_file) == expected

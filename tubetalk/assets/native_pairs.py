@@ -1,9 +1,4 @@
-"""Pairs of recordings for measuring `tubetalk.compare` and fitting its thresholds.
-
-The speech directory holds hillenbrand/, arctic/, usc-timit/ and mocha/. The `valid` split is for
-choosing settings: Hillenbrand's speakers below 25, arctic/valid and usc-timit/valid. The `test`
-split is the other Hillenbrand speakers, arctic/test and mocha/valid.
-"""
+"""Pairs of native speakers' recordings, for fitting and measuring `tubetalk.compare`."""
 
 import csv
 import difflib
@@ -27,11 +22,10 @@ from tubetalk.result import Result
 
 Split = Literal["valid", "test"]
 
-FIRST_TEST_SPEAKER = 25
+FIRST_TEST_SPEAKER = 25  # of Hillenbrand's speakers; the lower numbers are the `valid` split
 # Hillenbrand's codes for heed and hid, head and had, who'd and hood, hod and hud.
 VOWEL_CONTRASTS = (("iy", "ih"), ("eh", "ae"), ("uw", "oo"), ("ah", "uh"))
-LEARNERS_PER_MODEL = 4
-OTHER_CORPUS_SENTENCE_COUNT = 50
+LEARNERS_PER_REFERENCE = 4
 MIN_LABEL_SIMILARITY = 0.7
 MAX_INDEX_DRIFT = 6
 
@@ -50,11 +44,8 @@ class Word(NamedTuple):
     """The published F1 and F2, less the speaker's mean over all vowels; NaN if absent."""
 
 
-class Dataset(NamedTuple):
-    words: dict[str, dict[str, Word]]
-    """By speaker and vowel."""
-    readings: dict[str, list[tuple[Clip, Clip]]]
-    """Two native speakers' readings of each sentence, by corpus."""
+Words = dict[str, dict[str, Word]]  # by speaker and vowel
+Reading = tuple[Clip, Clip]  # two speakers' recordings of one sentence
 
 
 def analyze_audio(model: Model, recordings: Iterable[np.ndarray]) -> list[Clip]:
@@ -74,7 +65,7 @@ def get_samples(clip: Clip) -> np.ndarray:
     return clip.result.recording
 
 
-def load_words(model: Model, directory: Path, split: Split) -> dict[str, dict[str, Word]]:
+def load_words(model: Model, directory: Path, split: Split) -> Words:
     """Load Hillenbrand's words. They have no labels, so their phones are recognized."""
     rows_by_speaker = defaultdict(list)
     with (directory / "measurements.csv").open(encoding="utf-8") as file:
@@ -98,10 +89,10 @@ def load_words(model: Model, directory: Path, split: Split) -> dict[str, dict[st
     return words
 
 
-def load_readings(model: Model, directory: Path, count: int | None) -> list[tuple[Clip, Clip]]:
+def load_readings(model: Model, directory: Path, max_count: int | None) -> list[Reading]:
     """Pair two speakers' sentences by their labels, because USC-TIMIT's numbering drifts."""
     first_clips, second_clips = (
-        analyze_files(model, sorted(speaker.glob("*.flac"))[:count])
+        analyze_files(model, sorted(speaker.glob("*.flac"))[:max_count])
         for speaker in sorted(path for path in directory.iterdir() if path.is_dir())
     )
     readings = []
@@ -118,47 +109,39 @@ def compare_labels(first: Clip, second: Clip) -> float:
     return difflib.SequenceMatcher(None, first_phones, second_phones).ratio()
 
 
-def load_dataset(model: Model, directory: Path, split: Split) -> Dataset:
-    arctic = load_readings(model, directory / "arctic" / split, None)
-    corpus = "usc-timit" if split == "valid" else "mocha"
-    other = load_readings(model, directory / corpus / "valid", OTHER_CORPUS_SENTENCE_COUNT)
-    words = load_words(model, directory / "hillenbrand", split)
-    return Dataset(words, {"arctic": arctic, corpus: other})
-
-
 def align_clips(reference: Clip, learner: Clip) -> FrameAlignment:
     return align_posteriors(reference.analysis.posteriors, learner.analysis.posteriors)
 
 
-def pair_clips(reference: Clip, learner: Clip) -> list[PhonePair]:
-    """Return the pairs that `tubetalk.compare` scores: none if it refuses to give advice."""
+def pair_clips(reference: Clip, learner: Clip, max_mismatch: float) -> list[PhonePair]:
+    """Return the pairs that `tubetalk.compare` scores, if its limit is `max_mismatch`."""
     alignment = align_clips(reference, learner)
     status, _ = check_recordings(reference.result, learner.result, alignment)
-    phones = reference.phones if status == "ok" else []
+    # The status "different_words" is by the shipped limit, which `max_mismatch` replaces.
+    is_scored = status in ("ok", "different_words") and alignment.mismatch <= max_mismatch
+    phones = reference.phones if is_scored else []
     return pair_phones(reference.analysis, learner.analysis, alignment, phones)
 
 
-def pair_vowels(reference: Word, learner: Word) -> list[PhonePair]:
+def pair_vowels(reference: Word, learner: Word, max_mismatch: float) -> list[PhonePair]:
     """Return the pairs that overlap the middle half of the reference's published vowel."""
     start, end = np.interp([0.25, 0.75], [0, 1], reference.vowel_span)
-    pairs = pair_clips(reference.clip, learner.clip)
+    pairs = pair_clips(reference.clip, learner.clip, max_mismatch)
     return [pair for pair in pairs if pair.interval.start < end and pair.interval.end > start]
 
 
-def iterate_word_trials(
-    words: dict[str, dict[str, Word]],
-) -> Iterator[tuple[str, Word, Word, Word]]:
-    """Yield a contrast, a model's word, and another speaker's right and wrong word."""
+def iterate_word_trials(words: Words) -> Iterator[tuple[str, Word, Word, Word]]:
+    """Yield a contrast, the reference word, and another speaker's correct and incorrect word."""
     rng = np.random.default_rng(0)
     for contrast in VOWEL_CONTRASTS:
         for vowel, wrong_vowel in (contrast, contrast[::-1]):
-            for speaker, model_words in words.items():
+            for speaker, reference_words in words.items():
                 others = [name for name in words if name != speaker]
-                for name in rng.choice(others, LEARNERS_PER_MODEL, replace=False):
+                for name in rng.choice(others, LEARNERS_PER_REFERENCE, replace=False):
                     attempts = words[name][vowel], words[name][wrong_vowel]
-                    yield "/".join(contrast), model_words[vowel], *attempts
+                    yield "/".join(contrast), reference_words[vowel], *attempts
 
 
-def iterate_both_orders(readings: Iterable[tuple[Clip, Clip]]) -> Iterator[tuple[Clip, Clip]]:
+def iterate_both_orders(readings: Iterable[Reading]) -> Iterator[Reading]:
     for first, second in readings:
         yield from ((first, second), (second, first))
