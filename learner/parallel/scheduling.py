@@ -1,15 +1,20 @@
-"""Grouping clips into batches of similar lengths, and running them on several threads."""
+"""Mapping a function over items: in batches of similar lengths, on threads, or file by file."""
 
 import contextlib
 import functools
+import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from learner.parallel.cores import count_affinity_cores
+from trm.errors import MissingExtraError, describe_file_error
+
+logger = logging.getLogger(__name__)
 
 MAX_THREAD_COUNT = 4  # Further threads only wait for the interpreter lock.
 
@@ -65,6 +70,26 @@ def map_in_threads(
         return list(map(function, items))
     with ThreadPoolExecutor(thread_count) as executor:
         return list(executor.map(function, items))
+
+
+def iterate_file_outputs(
+    function: Callable[[Path], Output], paths: Iterable[Path], report_error: Callable[[str], None]
+) -> Iterator[tuple[Path, Output]]:
+    """Yield each path on which `function` succeeds, with its output, and report the others."""
+    for path in paths:
+        try:
+            output = function(path)
+        except (BrokenPipeError, MissingExtraError):  # these are not caused by the file
+            raise
+        except Exception as error:
+            report_error(describe_file_error(path, error))
+        else:
+            yield path, output
+
+
+def map_files(function: Callable[[Path], Output], paths: Iterable[Path]) -> dict[Path, Output]:
+    """Return the output of `function` for each path on which it succeeds, and log the others."""
+    return dict(iterate_file_outputs(function, paths, logger.error))
 
 
 class _BlasLimit:

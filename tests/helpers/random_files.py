@@ -25,7 +25,7 @@ from learner.labels.textgrid import encode_textgrid, read_textgrid
 from learner.storage.delimited import read_rows
 from tests.helpers import synthetic_ema
 from tests.helpers.random_utterances import sample_utterance
-from tubetalk.formats import tables
+from tubetalk.formats import tables, trajectories
 from tubetalk.token_tables import files as token_files
 
 TEXT_FRAGMENTS = [*"abT1 ,;\t\"'=-!#|<>\\ʃ\u2028\n", "NA", "1.0", "true", "3/4", "\U0001d11e"]
@@ -82,15 +82,15 @@ def generate_trajectory_table(name, encode, directory, rng):
     utterance, path = sample_utterance(rng, 3), directory / name
     columns = {
         tables.TIME_COLUMN: np.arange(3) / utterance["control_rate"],
-        tables.SEGMENT_COLUMN: np.ones(3),
+        trajectories.SEGMENT_COLUMN: np.ones(3),
     }
-    for parameter_name, column_name in tables.TUBE_COLUMNS.items():
+    for parameter_name, column_name in trajectories.TUBE_COLUMNS.items():
         columns[column_name] = np.broadcast_to(utterance[parameter_name], 3)
     path.write_bytes(encode(columns))
 
     def read_parameters():
-        tables.find_table_columns(path, ["fit"])
-        utterances, _ = tables.read_table(path)
+        trajectories.find_table_columns(path, ["fit"])
+        utterances, _ = trajectories.read_table(path)
         return [[each.voice, each.controls] for each in utterances]
 
     return RandomFile(path, read_parameters, [[utterance.voice, utterance.controls]])

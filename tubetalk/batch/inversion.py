@@ -1,36 +1,48 @@
-"""The state of one `tubetalk invert` command: output names, resuming, and the summary table."""
+"""Inverting a corpus: output names, resuming, and the summary table."""
 
 import contextlib
+import functools
+import logging
+import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-import tubetalk
+from learner.alignment.layouts import get_speaker_directory
 from learner.audio.fit import MIN_TRUSTED_FIT
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
-from learner.corpus.layouts import get_speaker_directory
+from learner.audio.numerics import compute_medians
 from learner.labels.formats import find_tier
 from learner.labels.intervals import Interval
-from learner.parallel.scheduling import count_threads, map_in_threads
+from learner.parallel.cores import limit_torch_threads
+from learner.parallel.scheduling import count_threads, map_files, map_in_threads
 from learner.storage.discovery import find_recordings
 from learner.storage.generated_files import hash_file
 from trm.errors import InputError
-from tubetalk.audio_input import load_recording
-from tubetalk.batch.manifest import ManifestEntry
-from tubetalk.batch.recording_batches import invert_batch
-from tubetalk.batch.runner import map_files
+from trm.simd import LANE_COUNT
+from tubetalk.audio_input import Recording, load_recording
+from tubetalk.batch.config import InversionConfig
+from tubetalk.batch.runner import Schedule, process_files
 from tubetalk.formats.export import encode_result_files
+from tubetalk.formats.manifest import ManifestEntry
 from tubetalk.formats.output_paths import check_output_paths, make_output_stems
 from tubetalk.formats.tables import encode_records, read_records
-from tubetalk.result import MEASURED_TRACKS, Result
+from tubetalk.model import Model
+from tubetalk.result import Result
+from tubetalk.shipped import find_model_path
+from tubetalk.tracks.names import MEASURED_TRACKS
 
-if TYPE_CHECKING:
-    from tubetalk.commands.invert import InvertOptions
+logger = logging.getLogger(__name__)
 
+# Increment it when the columns of a table or of summary.csv change, or their meanings do.
+OUTPUT_VERSION = 2
+UNVERSIONED_KEY_LENGTH = 4
+# The tube synthesizes LANE_COUNT clips for the cost of one.
+INVERSION_SCHEDULE = Schedule(max_batch_size=LANE_COUNT, seconds_per_process=120)
 FORMAT_SUFFIXES = {
     "csv": ".csv",
     "trm": ".trm",
@@ -59,38 +71,80 @@ class FileOutcome(NamedTuple):
     unknown_labels: set[str]
 
 
-class InvertCommand:
-    """Checks every output path before any work. `invert_files` may run in other processes."""
+def invert_corpus(paths: Sequence[Path], config: InversionConfig) -> int:
+    """Write the results of each recording in or under `paths`, and return the failure count.
 
-    def __init__(self, options: "InvertOptions") -> None:
-        self.options = options
-        inputs = find_recordings(options.audio, excluded_directory=options.out)
-        self.input_paths = [input_file.path for input_file in inputs]
-        self.is_batch = len(inputs) > 1 or any(path.is_dir() for path in options.audio)
-        self.summary_path = options.out / f"{SUMMARY_STEM}.csv"
-        reserved_stems = [SUMMARY_STEM] if self.is_batch else []
-        self.output_stems = dict(zip(self.input_paths, make_output_stems(inputs, reserved_stems)))
-        self.suffixes = [FORMAT_SUFFIXES[name] for name in options.formats]
-        if options.tier:
-            self.suffixes.append(INTERVALS_SUFFIX)
-        check_output_paths(
-            self._list_output_paths(), self.input_paths, options.overwrite or options.resume
-        )
+    Every output path is checked before any work.
+    """
+    inputs = find_recordings(paths, excluded_directory=config.out)
+    has_summary = len(inputs) > 1 or any(path.is_dir() for path in paths)
+    stems = make_output_stems(inputs, [SUMMARY_STEM] if has_summary else [])
+    summary_path = config.out / f"{SUMMARY_STEM}.csv"
+    suffixes = _list_suffixes(config)
+    output_paths = [config.out / (stem + suffix) for stem in stems.values() for suffix in suffixes]
+    output_paths += [summary_path] if has_summary else []
+    check_output_paths(output_paths, stems, config.overwrite or config.resume)
 
-        self.model = tubetalk.load(options.model)
-        self.summary_rows: dict[Path, Row] = {}
-        self.unknown_labels: set[str] = set()
-        directories = list(dict.fromkeys(map(self._get_voice_directory, self.input_paths)))
-        thread_count = count_threads()
-        statistics = map_in_threads(self._compute_speaker_statistics, directories, thread_count)
+    # Output stems are relative, so the leading slash cannot collide with one.
+    summary_entry = ManifestEntry(config.out, f"/{SUMMARY_STEM}", SUMMARY_STEM)
+    has_stored_rows = config.resume and summary_entry.is_complete()
+    stored_rows = read_records(summary_path) if has_stored_rows else []
+    if config.resume and not config.overwrite:
+        _check_output_versions(config.out, [*stems.values(), *(row["clip"] for row in stored_rows)])
+
+    invert_files = FileInverter(config, stems).invert_files
+    outcomes = dict(process_files(list(stems), invert_files, INVERSION_SCHEDULE, config.out))
+    rows = [
+        {"clip": stem, "recording": str(path)} | outcomes[path].summary
+        for path, stem in stems.items()
+        if path in outcomes
+    ]
+    _report_poor_fits(rows)
+    if labels := sorted(set().union(*(outcome.unknown_labels for outcome in outcomes.values()))):
+        logger.info("Labels that are not known phones: %s", " ".join(labels[:MAX_REPORTED_LABELS]))
+    if has_summary and rows:
+        clips = {row["clip"] for row in rows}
+        other_rows = [row for row in stored_rows if row["clip"] not in clips]
+        content = encode_records([*_iterate_current_rows(config.out, other_rows), *rows])
+        _write_files(config, summary_entry, {summary_path: content}, summary={})
+    return len(stems) - len(outcomes)
+
+
+def invert_batch(
+    model: Model,
+    recordings: Mapping[Path, Recording],
+    thread_count: int,
+    refine: bool = False,
+    speaker: np.ndarray | None = None,
+) -> dict[Path, Result]:
+    """Return the result of each recording that succeeds, and log the others."""
+    if refine or not model.inverter.is_single_threaded:
+        limit_torch_threads(1)  # for these small matrices, a thread per batch is faster
+    invert = functools.partial(
+        model.invert_recordings, refine=refine, speaker=speaker, thread_count=thread_count
+    )
+    if len(recordings) > 1:
+        with contextlib.suppress(Exception):  # the calls below find the recording that failed
+            return dict(zip(recordings, invert(list(recordings.values())), strict=True))
+    return map_files(lambda path: invert([recordings[path]])[0], recordings)
+
+
+class FileInverter:
+    """Inverts batches of recordings, in any thread or process. `stems` names their outputs."""
+
+    def __init__(self, config: InversionConfig, stems: Mapping[Path, str]) -> None:
+        self.config, self.stems = config, stems
+        self.suffixes = _list_suffixes(config)
+        self.model = Model(find_model_path(config.model))
+        directories = list(dict.fromkeys(map(self._get_voice_directory, stems)))
+        statistics = map_in_threads(self._compute_speaker_statistics, directories, count_threads())
         self.speaker_statistics = dict(zip(directories, statistics, strict=True))
 
     def invert_files(self, paths: Sequence[Path], thread_count: int) -> dict[Path, FileOutcome]:
-        """Write the results of each recording, unless `--resume` finds them up to date."""
-        options = self.options
+        """Write the results of each recording, unless `resume` finds them up to date."""
         tasks = map_files(self._make_task, paths)
         recordings = map_files(
-            lambda path: load_recording(path, None, options.channel),
+            lambda path: load_recording(path, None, self.config.channel),
             [path for path, task in tasks.items() if not task.is_complete],
         )
         directories = {path: self._get_voice_directory(path) for path in recordings}
@@ -100,7 +154,7 @@ class InvertCommand:
                 path: recordings[path] for path in recordings if directories[path] == directory
             }
             speaker = self.speaker_statistics[directory]
-            results |= invert_batch(self.model, batch, thread_count, options.refine, speaker)
+            results |= invert_batch(self.model, batch, thread_count, self.config.refine, speaker)
         written = map_files(
             lambda path: self._write_result(path, tasks[path], results[path]), results
         )
@@ -112,143 +166,123 @@ class InvertCommand:
             if is_complete or path in written
         }
 
-    def accept_outcome(self, input_path: Path, outcome: FileOutcome) -> None:
-        names = {"clip": self.output_stems[input_path], "recording": str(input_path)}
-        self.summary_rows[input_path] = names | outcome.summary
-        self.unknown_labels |= outcome.unknown_labels
-
-    def report_poor_fits(self) -> None:
-        """Name each recording whose `clip_fit` is too low for its movements to be trusted."""
-        for path in self.input_paths:
-            row = self.summary_rows.get(path)
-            if row is not None and row["clip_fit"] < MIN_TRUSTED_FIT:
-                print(
-                    f"{path}: clip_fit is {row['clip_fit']:.2f}, below {MIN_TRUSTED_FIT}: it is "
-                    "not clear voiced speech, so do not rely on its movements"
-                )
-
-    def report_unknown_labels(self) -> None:
-        if self.unknown_labels:
-            labels = sorted(self.unknown_labels)[:MAX_REPORTED_LABELS]
-            print(f"Labels that are not known phones: {' '.join(labels)}")
-
-    def write_summary(self) -> None:
-        """Write summary.csv for a batch, with a row for each recording that succeeded.
-
-        `--resume` keeps the rows of the other results that are in the output directory.
-        """
-        if not (self.is_batch and self.summary_rows):
-            return
-        rows = [self.summary_rows[path] for path in self.input_paths if path in self.summary_rows]
-        # Output stems are relative, so the leading slash cannot collide with one.
-        entry = ManifestEntry(self.options.out, f"/{SUMMARY_STEM}", SUMMARY_STEM)
-        if self.options.resume and entry.is_complete():
-            stored_rows = read_records(self.summary_path)
-            clips = {row["clip"] for row in rows}
-            rows = [row for row in stored_rows if row["clip"] not in clips] + rows
-        self._write_files(entry, {self.summary_path: encode_records(rows)}, summary={})
-
     def _make_task(self, input_path: Path) -> _FileTask:
-        options = self.options
-        intervals = find_tier(input_path, options.tier) if options.tier else []
-        speaker_statistics = self.speaker_statistics[self._get_voice_directory(input_path)]
-        cache_key = self._make_cache_key(input_path, intervals, speaker_statistics)
-        entry = ManifestEntry(options.out, self.output_stems[input_path], cache_key)
-        return _FileTask(entry, intervals, options.resume and entry.is_complete())
+        config = self.config
+        intervals = find_tier(input_path, config.tier) if config.tier else []
+        speaker = self.speaker_statistics[self._get_voice_directory(input_path)]
+        # Manifests store this list, so a change to its layout makes finished batches stale.
+        cache_key = [
+            hash_file(input_path),
+            [self.model.weights_digest, config.refine, config.channel, self.suffixes],
+            intervals,
+            None if speaker is None else speaker.round(SPEAKER_KEY_DECIMALS).tolist(),
+            OUTPUT_VERSION,
+        ]
+        entry = _read_entry(config.out, self.stems[input_path], cache_key)
+        return _FileTask(entry, intervals, config.resume and entry.is_complete())
 
     def _write_result(self, input_path: Path, task: _FileTask, result: Result) -> None:
-        if self.options.tier:  # again, to check the times against the decoded duration
-            find_tier(input_path, self.options.tier, float(result.times[-1]))
-        files = self._encode_files(input_path, result, task.intervals)
-        self._write_files(task.entry, files, _summarize_result(result))
+        if self.config.tier:  # again, to check the times against the decoded duration
+            find_tier(input_path, self.config.tier, float(result.times[-1]))
+        files = {}
+        for suffix in self.suffixes:
+            output_path = self.config.out / (self.stems[input_path] + suffix)
+            if suffix == INTERVALS_SUFFIX:
+                files[output_path] = encode_records(result.measure(task.intervals))
+            else:
+                files |= encode_result_files(result, output_path)
+        _write_files(self.config, task.entry, files, _summarize_result(result))
 
     def _get_voice_directory(self, input_path: Path) -> Path | None:
         """Return the directory whose recordings share a voice, or None without `one_voice`."""
-        return get_speaker_directory(input_path) if self.options.one_voice else None
-
-    def _get_output_path(self, input_path: Path, suffix: str) -> Path:
-        return self.options.out / f"{self.output_stems[input_path]}{suffix}"
-
-    def _list_output_paths(self) -> list[Path]:
-        output_paths = [
-            self._get_output_path(input_path, suffix)
-            for input_path in self.input_paths
-            for suffix in self.suffixes
-        ]
-        if self.is_batch:
-            output_paths.append(self.summary_path)
-        return output_paths
-
-    def _make_cache_key(
-        self, input_path: Path, intervals: Sequence[Interval], speaker_statistics: np.ndarray | None
-    ) -> list[Any]:
-        """Return everything that determines a recording's results.
-
-        Manifests store this list, so a change to its layout makes finished batches stale.
-        """
-        options = self.options
-        settings = [self.model.weights_digest, options.refine, options.channel, self.suffixes]
-        speaker_key = None
-        if speaker_statistics is not None:
-            speaker_key = speaker_statistics.round(SPEAKER_KEY_DECIMALS).tolist()
-        return [hash_file(input_path), settings, intervals, speaker_key]
+        return get_speaker_directory(input_path) if self.config.one_voice else None
 
     def _compute_speaker_statistics(self, directory: Path | None) -> np.ndarray | None:
         """Skip unreadable recordings, which `invert_files` reports when it reaches them."""
 
         def read_speaker_recordings() -> Iterator[np.ndarray]:
-            for path in self.input_paths:
+            for path in self.stems:
                 if get_speaker_directory(path) == directory:
                     with contextlib.suppress(InputError):
-                        yield read_recording(path, self.options.channel)
+                        yield read_recording(path, self.config.channel)
 
         if directory is not None:
             with contextlib.suppress(InputError):  # no recording is readable
                 return self.model.speaker(read_speaker_recordings(), SAMPLE_RATE)
         return None
 
-    def _encode_files(
-        self, input_path: Path, result: Result, intervals: list[Interval]
-    ) -> dict[Path, bytes]:
-        files = {}
-        for suffix in self.suffixes:
-            output_path = self._get_output_path(input_path, suffix)
-            if suffix == INTERVALS_SUFFIX:
-                files[output_path] = encode_records(result.measure(intervals))
-            else:
-                files.update(encode_result_files(result, output_path))
-        return files
 
-    def _write_files(self, entry: ManifestEntry, files: Mapping[Path, bytes], summary: Row) -> None:
-        options = self.options
-        if options.resume and not options.overwrite:
-            _check_no_stale_files(entry, files)
+def _list_suffixes(config: InversionConfig) -> list[str]:
+    suffixes = [FORMAT_SUFFIXES[name] for name in config.formats]
+    return [*suffixes, INTERVALS_SUFFIX] if config.tier else suffixes
+
+
+def _read_entry(output_directory: Path, stem: str, cache_key: object = None) -> ManifestEntry:
+    """Return a clip's entry, whose `stored_key` ends with its output version, or is None."""
+    entry = ManifestEntry(output_directory, stem, cache_key)
+    if entry.stored_key and len(entry.stored_key) == UNVERSIONED_KEY_LENGTH:
+        # Releases 0.1.0 and 0.2.0 stored no version. Only the latter's summary has this column.
+        entry.stored_key.append(2 if "median_tube_F1_Hz" in entry.summary else 1)
+    return entry
+
+
+def _check_output_versions(output_directory: Path, stems: Iterable[str]) -> None:
+    """Raise InputError if resuming would put results of two output versions in one batch."""
+    for stem in dict.fromkeys(stems):
+        entry = _read_entry(output_directory, stem)
+        version = entry.stored_key[-1] if entry.stored_key else OUTPUT_VERSION
+        if version != OUTPUT_VERSION and (paths := entry.find_unmodified_files()):
+            raise InputError(
+                f"{min(paths)}: has output version {version}, whose columns differ from those of "
+                f"version {OUTPUT_VERSION}: add `overwrite` to invert the batch again, or choose "
+                "another `out`"
+            )
+
+
+def _iterate_current_rows(output_directory: Path, stored_rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield the rows of summary.csv that have OUTPUT_VERSION, with their entries' numbers."""
+    for row in stored_rows:
+        entry = _read_entry(output_directory, row["clip"])
+        if entry.stored_key and entry.stored_key[-1] == OUTPUT_VERSION:
+            yield {"clip": row["clip"], "recording": row["recording"]} | entry.summary
         else:
-            check_output_paths(files, [], options.overwrite)
-            if options.overwrite:
-                self._remove_obsolete_segment_files(entry, files)
-        entry.write_files(files, summary)
+            message = "%s: is left out of summary.csv, because its output version is not %d"
+            logger.warning(message, row["clip"], OUTPUT_VERSION)
 
-    def _remove_obsolete_segment_files(
-        self, entry: ManifestEntry, files: Mapping[Path, bytes]
-    ) -> None:
-        """Remove the .trm files of an earlier result that had more segments than this one."""
-        if ".trm" not in self.suffixes:
-            return
+
+def _write_files(
+    config: InversionConfig, entry: ManifestEntry, files: Mapping[Path, bytes], summary: Row
+) -> None:
+    if config.resume and not config.overwrite:
+        _check_no_stale_files(entry, files)
+    else:
+        check_output_paths(files, [], config.overwrite)
+    if config.overwrite and "trm" in config.formats:
+        # An earlier result may have had more segments than this one.
         for path in entry.find_unmodified_files() - set(files):
-            if path.suffix == ".trm" and self.options.out in path.parents:
+            if path.suffix == ".trm" and config.out in path.parents:
                 path.unlink()
+    entry.write_files(files, summary)
 
 
 def _check_no_stale_files(entry: ManifestEntry, files: Mapping[Path, bytes]) -> None:
-    """Raise InputError if an existing file is not an unmodified result of the same inputs."""
+    """Raise InputError if `files` would change any but unmodified results of the same inputs."""
     replaceable_paths = entry.find_unmodified_files() if entry.is_current else set()
-    stale_paths = [path for path in files if os.path.exists(path) and path not in replaceable_paths]
-    if stale_paths:
-        raise InputError(
-            f"{min(stale_paths)}: was edited, or made from another recording, model or options:"
-            " add --overwrite to replace it"
-        )
+    for path in sorted(files.keys() - replaceable_paths):
+        if os.path.exists(path) and path.read_bytes() != files[path]:
+            raise InputError(
+                f"{path}: was edited, or made from another recording, model or options: "
+                "add `overwrite` to replace it"
+            )
+
+
+def _report_poor_fits(rows: Iterable[Row]) -> None:
+    for row in rows:
+        if row["clip_fit"] < MIN_TRUSTED_FIT:
+            logger.warning(
+                f"{row['recording']}: clip_fit is {row['clip_fit']:.2f}, below {MIN_TRUSTED_FIT}: "
+                "it is not clear voiced speech, so do not rely on its movements"
+            )
 
 
 def _summarize_result(result: Result) -> Row:
@@ -261,15 +295,9 @@ def _summarize_result(result: Result) -> Row:
         "clip_fit": result.clip_fit,
     }
     columns = result.get_columns(SUMMARY_TRACKS)
-    medians = _compute_medians(np.stack(list(columns.values()))[:, result.is_speech])
-    return row | {f"median_{name}": median for name, median in zip(columns, medians, strict=True)}
-
-
-def _compute_medians(tracks: np.ndarray) -> list[float | None]:
-    """Return the median of the finite values in each row. One sort is faster than np.nanmedian."""
-    is_finite = np.isfinite(tracks)
-    sorted_tracks = np.sort(np.where(is_finite, tracks, np.inf), axis=1)
-    return [
-        float(track[(count - 1) // 2] + track[count // 2]) / 2 if count else None
-        for track, count in zip(sorted_tracks, is_finite.sum(axis=1).tolist(), strict=True)
-    ]
+    tracks = np.stack(list(columns.values()))
+    medians = compute_medians(np.where(result.is_speech & np.isfinite(tracks), tracks, np.nan))
+    return row | {
+        f"median_{name}": None if math.isnan(median) else median
+        for name, median in zip(columns, medians.tolist(), strict=True)
+    }

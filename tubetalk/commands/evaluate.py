@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import tubetalk
 from trm.errors import InputError
 from tubetalk.commands.path_arguments import PositionalPaths
+from tubetalk.shipped import find_model_path
 
 if TYPE_CHECKING:
     from tubetalk.evaluation.wer import Recognizer
@@ -46,6 +46,7 @@ def run_evaluate(options: EvaluateOptions) -> None:
     from tubetalk.evaluation.scoring import evaluate_model
     from tubetalk.evaluation.wer import is_wer_available
     from tubetalk.formats.output_paths import check_output_paths
+    from tubetalk.model import Model
 
     recording_paths = find_audio_paths(options.audio)
     output_directory = options.out or make_unique_path(DEFAULT_EVALUATIONS_DIRECTORY)
@@ -56,7 +57,7 @@ def run_evaluate(options: EvaluateOptions) -> None:
         print("No WER without the extra: pip install 'tubetalk[wer]'")
 
     evaluation = evaluate_model(
-        tubetalk.load(options.model),
+        Model(find_model_path(options.model)),
         recording_paths,
         load_recognizer=_load_whisper if scores_wer else None,
         refine=options.refine,

@@ -1,16 +1,20 @@
-"""`tubetalk invert`: its options. `batch_inversion` does the work."""
+"""`tubetalk invert`: recordings, or standard input, to tables, tube files and imitations."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
 
+from trm.errors import InputError
+from tubetalk.batch.config import InversionConfig
 from tubetalk.commands.path_arguments import PositionalPaths
-from tubetalk.commands.standard_input import STANDARD_STREAM, invert_standard_input
+
+STANDARD_STREAM = Path("-")
+STREAMING_OPTION_NAMES = ("audio", "out", "model", "channel")
 
 
 @dataclass(frozen=True, kw_only=True)
-class InvertOptions:
+class InvertOptions(InversionConfig):
     """Turn each recording into a table (.csv), a tube file (.trm) and an imitation (.wav).
 
     Example: tubetalk invert speech.wav --out out
@@ -21,41 +25,37 @@ class InvertOptions:
     out: Path = STANDARD_STREAM
     """The output directory, which mirrors the input directories. Required, unless the recording
     is -: its table then streams to standard output as the audio arrives."""
-    model: Path | None = None
-    """A model file or a run directory. Default: the shipped model."""
-    formats: tuple[Literal["csv", "trm", "wav", "parquet", "praat"], ...] = ("csv", "trm", "wav")
-    """The files to write for each recording."""
-    tier: str | None = None
-    """Also write a row for each interval of this tier, from the TextGrid beside each recording."""
-    refine: bool = False
-    """Optimize each trajectory further. Slower, and closer to the recording."""
-    one_voice: bool = False
-    """Use one voice for all of a speaker's clips. A speaker is a directory."""
-    channel: int | None = None
-    """The speech channel, counted from 1. Required if the channels differ."""
-    resume: bool = False
-    """Skip the results that this model already wrote, from the same recordings and options."""
-    overwrite: bool = False
-    """Replace earlier results. An input is never replaced."""
 
 
 def run_invert(options: InvertOptions) -> None:
-    if STANDARD_STREAM in (*options.audio, options.out):
-        invert_standard_input(options, _invert_files)
+    if STANDARD_STREAM in options.audio:
+        _invert_standard_input(options)
+    elif options.out == STANDARD_STREAM:
+        raise InputError("name an output directory with `out`")
     else:
-        _invert_files(options)
+        _invert_files(options.audio, options)
 
 
-def _invert_files(options: InvertOptions) -> None:
-    from tubetalk.batch.inversion import InvertCommand
-    from tubetalk.batch.recording_batches import process_recordings
+def _invert_files(paths: Sequence[Path], config: InversionConfig) -> None:
+    from tubetalk.batch.inversion import invert_corpus
 
-    command = InvertCommand(options)
-    failure_count = process_recordings(
-        command.input_paths, command.invert_files, command.accept_outcome, options.out
-    )
-    command.report_poor_fits()
-    command.report_unknown_labels()
-    command.write_summary()
-    if failure_count:
+    if invert_corpus(paths, config):
         sys.exit(1)
+
+
+def _invert_standard_input(options: InvertOptions) -> None:
+    """Stream a table to standard output or, with `out`, invert the whole input as a file."""
+    from tubetalk.commands.standard_input import spool_standard_input, stream_table
+
+    if len(options.audio) > 1:
+        raise InputError("standard input (-) cannot be combined with other recordings")
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("standard input is a terminal: pipe audio into it, such as a WAV file")
+    if options.out != STANDARD_STREAM:
+        with spool_standard_input() as path:
+            return _invert_files([path], options)
+    for field in fields(options):
+        is_default = getattr(options, field.name) == field.default
+        if not is_default and field.name not in STREAMING_OPTION_NAMES:
+            raise InputError(f"`{field.name}` needs the whole recording: pass `out` as well")
+    stream_table(options.model, options.channel)

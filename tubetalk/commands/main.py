@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tyro
 
-import tubetalk
+from learner.parallel.lifetime import configure_process
 from learner.training.errors import TrainingError, WorkerError
 from trm.errors import InputError, describe_exception
 from tubetalk.commands import (
@@ -30,10 +30,16 @@ from tubetalk.commands import (
     synth,
     train,
 )
-from tubetalk.commands.console import format_error, log_to_console
-from tubetalk.commands.flags import get_parameter_flags, replace_parameter_names
-from tubetalk.commands.process_setup import configure_process
+from tubetalk.commands.console import (
+    format_error,
+    get_parameter_flags,
+    log_to_console,
+    replace_parameter_names,
+)
 
+DESCRIPTION = (
+    "tubetalk turns recordings into the movements of a vocal tract that says the same thing."
+)
 EXIT_INTERRUPTED = 130  # 128 + SIGINT
 EXIT_BROKEN_PIPE = 141  # 128 + SIGPIPE
 
@@ -85,7 +91,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> Any:
     return tyro.extras.subcommand_cli_from_dict(
         {name: command.options_type for name, command in COMMANDS.items()},
         prog="tubetalk",
-        description=tubetalk.__doc__,
+        description=DESCRIPTION,
         args=arguments,
         config=(tyro.conf.HelptextFromCommentsOff,),
     )

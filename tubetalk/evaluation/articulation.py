@@ -8,11 +8,11 @@ from scipy.stats import mannwhitneyu
 
 from learner.labels.intervals import Interval, get_frame_indices
 from trm.parameters import ControlColumn
+from trm.phone_features import PAUSE
 from trm.postures import PHONES, VOWELS
 from trm.utterance import Utterance
 
 MAX_CLOSED_RADIUS_CM = 0.2  # A narrower region counts as closed.
-PAUSE = "pau"
 NASALS = ("m", "n", "ng")
 BILABIALS = ("p", "b", "m")
 ALVEOLARS = ("t", "d", "n")

@@ -13,18 +13,19 @@ import numpy as np
 from pystoi import stoi
 from tqdm import tqdm
 
+from learner.alignment.layouts import find_transcript, get_speaker_names
 from learner.alignment.transcripts import is_english
 from learner.audio.augmentation.degradation import DEGRADATIONS
-from learner.audio.levels import compute_gain, compute_rms
+from learner.audio.levels import compute_rms, compute_rms_gain
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_baseline_snr, compute_local_snr, compute_sentence_snr
 from learner.audio.speech_presence import recording_contains_speech
-from learner.corpus.layouts import find_transcript, get_speaker_names
 from learner.ema.channels import find_ema, get_ema_speaker, read_labeled_recording
 from learner.ema.readers import EmaRecording
 from learner.labels.formats import RECOGNIZED_TIER
 from learner.labels.intervals import Interval, crop_intervals
-from trm.errors import InputError, describe_file_error
+from learner.parallel.scheduling import iterate_file_outputs
+from trm.errors import InputError
 from trm.postures import TRACT_RADIUS_NAMES
 from trm.utterance import Utterance
 from tubetalk.evaluation.articulation import collect_phone_tokens, score_articulation
@@ -35,9 +36,9 @@ from tubetalk.evaluation.ema import (
     score_speakers,
     split_sentences,
 )
-from tubetalk.evaluation.wer import MAX_CLIP_SECONDS, Recognizer, WerScorer
+from tubetalk.evaluation.wer import Recognizer, WerScorer
 from tubetalk.model import Model
-from tubetalk.phones.recognition import is_recognized_tier
+from tubetalk.phones.labels import is_recognized_tier
 from tubetalk.result import Result
 
 logger = logging.getLogger(__name__)
@@ -48,10 +49,23 @@ MIN_STOI_SAMPLES = SAMPLE_RATE // 2
 PLOTTED_CLIP_COUNT = 3
 MAX_PLOTTED_FRAMES = 6 * FRAME_RATE
 LOCAL_SNR_FRAMES_PER_CLIP = 100
-RECOGNITION_BATCH_SIZE = 8
 
 # A row of clips.csv or speakers.csv.
 Row = dict[str, Any]
+
+
+class ScoredClip(NamedTuple):
+    """A recording's inversion and scores. Waveforms are (samples,), and log-mels (frames, bins)."""
+
+    result: Result
+    recording: np.ndarray
+    degraded: np.ndarray | None
+    imitation: np.ndarray
+    """At the recording's length and RMS."""
+    recording_mel: np.ndarray
+    imitation_mel: np.ndarray
+    row: Row
+    phones: list[Interval] | None = None
 
 
 @dataclass
@@ -70,6 +84,38 @@ class Evaluation:
     """The (recording, imitation) log-mels of a few clips, by plot title."""
     ema_sentences: dict[str, list[Sentence]] = field(default_factory=dict)
     """The sentences that have EMA, by speaker."""
+    recognized_clip_count: int = 0
+    """The clips whose phones are not scored, because a model's own labels would inflate scores."""
+
+    def add_spectra(
+        self, path: Path, clip: ScoredClip, rng: np.random.Generator, is_plotted: bool
+    ) -> None:
+        """Keep a sample of the clip's local SNR and, if it `is_plotted`, its log-mels."""
+        local_snr = compute_local_snr(clip.recording_mel, clip.imitation_mel)
+        # Copied, so that the sample does not keep the whole clip's array alive.
+        self.local_snr_samples.append(rng.permutation(local_snr)[:LOCAL_SNR_FRAMES_PER_CLIP].copy())
+        if is_plotted or not self.plotted_mels:
+            self.plotted_mels[f"{path.name}: {clip.row['snr']:.1f} dB"] = (
+                clip.recording_mel[:MAX_PLOTTED_FRAMES],
+                clip.imitation_mel[:MAX_PLOTTED_FRAMES],
+            )
+
+    def add_movements(self, path: Path, clip: ScoredClip) -> None:
+        """Keep the clip's movements, if it has phone labels or EMA to score them against."""
+        result, phones = clip.result, clip.phones
+        if phones and is_recognized_tier(path, phones):
+            phones = None
+            self.recognized_clip_count += 1
+        if phones:
+            self.labeled_segments += [
+                (segment, crop_intervals(phones, start, start + segment.seconds))
+                for start, segment in zip(result.starts, result.stretches)
+            ]
+        if ema := _find_usable_ema(path):
+            mel = clip.recording_mel if clip.degraded is None else compute_log_mel(clip.degraded)
+            if sentences := split_sentences(result, mel, ema, phones):
+                speaker = get_ema_speaker(path, clip.row["speaker"])
+                self.ema_sentences.setdefault(speaker, []).extend(sentences)
 
     def group_by_speaker(self) -> dict[str, list[Row]]:
         rows_by_speaker = defaultdict(list)
@@ -101,51 +147,6 @@ class Evaluation:
         return summary
 
 
-class _TranscribedClip(NamedTuple):
-    """A clip that waits for the recognizer. `row` receives its word error counts."""
-
-    row: Row
-    transcript: str
-    recording: np.ndarray
-    imitation: np.ndarray
-
-
-class _WordErrorQueue:
-    """Collects clips, so that the recognizer runs on batches of RECOGNITION_BATCH_SIZE."""
-
-    def __init__(self, recognizer: Recognizer) -> None:
-        self.scorer = WerScorer(recognizer)
-        self.pending_clips: list[_TranscribedClip] = []
-
-    def add_clip(self, clip: _TranscribedClip) -> None:
-        """Queue `clip`, unless it is longer than the recognizer's input window."""
-        if len(clip.recording) <= MAX_CLIP_SECONDS * SAMPLE_RATE:
-            self.pending_clips.append(clip)
-        if len(self.pending_clips) == RECOGNITION_BATCH_SIZE:
-            self.flush()
-
-    def flush(self) -> None:
-        if not self.pending_clips:
-            return
-        rows, transcripts, recordings, imitations = zip(*self.pending_clips)
-        imitation_counts = self.scorer.count_errors(imitations, transcripts)
-        recording_counts = self.scorer.count_errors_cached(recordings, transcripts)
-        for row, imitation_count, recording_count in zip(rows, imitation_counts, recording_counts):
-            row["word_errors"] = imitation_count.error_count
-            row["recording_word_errors"] = recording_count.error_count
-            row["words"] = imitation_count.word_count
-        self.pending_clips.clear()
-
-
-class _ScoredClip(NamedTuple):
-    result: Result
-    imitation: np.ndarray
-    """At the recording's length and RMS."""
-    recording_mel: np.ndarray
-    imitation_mel: np.ndarray
-    scores: Row
-
-
 def evaluate_model(
     model: Model,
     paths: Sequence[Path],
@@ -162,60 +163,44 @@ def evaluate_model(
         degradation: A key of DEGRADATIONS. The model inverts the degraded audio, and its
             imitation is scored against the clean recording.
     """
+    # One generator degrades and samples all clips, so they are scored serially and in order.
     evaluation, rng = Evaluation(), np.random.default_rng(0)
-    speakers = get_speaker_names(paths)
-    transcripts = [_find_english_transcript(path) if load_recognizer else None for path in paths]
-    word_error_queue = None
-    if load_recognizer and any(transcripts):
-        word_error_queue = _WordErrorQueue(load_recognizer())
-    plot_stride = math.ceil(len(paths) / PLOTTED_CLIP_COUNT)
-    recognized_clip_count = 0
+    speakers = dict(zip(paths, get_speaker_names(paths)))
+    plotted_paths = paths[:: math.ceil(len(paths) / PLOTTED_CLIP_COUNT) or 1]
+    transcripts = {path: _find_english_transcript(path) for path in paths if load_recognizer}
+    wer_scorer = None
+    if load_recognizer and any(transcripts.values()):
+        wer_scorer = WerScorer(load_recognizer())
 
-    for index, path in enumerate(tqdm(paths, unit="clip", leave=False, disable=None)):
-        try:
-            recording, phone_intervals = read_labeled_recording(path, channel)
-            if not recording_contains_speech(recording):
-                logger.warning("%s: has no speech, and is left out", path)
-                evaluation.clips_without_speech.append(str(path))
-                continue
-            degraded = DEGRADATIONS[degradation](recording, rng) if degradation else None
-            clip = _score_clip(model, recording, degraded, refine)
-        except Exception as error:  # no file may stop the others
-            evaluation.failures.append(describe_file_error(path, error))
+    def score_file(path: Path) -> ScoredClip | None:
+        recording, phones = read_labeled_recording(path, channel)
+        if not recording_contains_speech(recording):
+            return None
+        degraded = DEGRADATIONS[degradation](recording, rng) if degradation else None
+        clip = _score_clip(model, recording, degraded, refine)
+        row = {"clip": str(path), "speaker": speakers[path]} | clip.row
+        return clip._replace(row=row, phones=phones)
+
+    progress_bar = tqdm(paths, unit="clip", leave=False, disable=None)
+    for path, clip in iterate_file_outputs(score_file, progress_bar, evaluation.failures.append):
+        if clip is None:
+            logger.warning("%s: has no speech, and is left out", path)
+            evaluation.clips_without_speech.append(str(path))
             continue
-        row = {"clip": str(path), "speaker": speakers[index]} | clip.scores
-        evaluation.clip_rows.append(row)
+        evaluation.clip_rows.append(clip.row)
+        evaluation.add_spectra(path, clip, rng, path in plotted_paths)
+        evaluation.add_movements(path, clip)
+        if wer_scorer and (transcript := transcripts[path]):
+            wer_scorer.add_clip(clip.row, transcript, clip.recording, clip.imitation)
 
-        local_snr = compute_local_snr(clip.recording_mel, clip.imitation_mel)
-        # Copied, so that the sample does not keep the whole clip's array alive.
-        local_snr_sample = rng.permutation(local_snr)[:LOCAL_SNR_FRAMES_PER_CLIP].copy()
-        evaluation.local_snr_samples.append(local_snr_sample)
-        if phone_intervals and is_recognized_tier(path, phone_intervals):
-            phone_intervals = None  # a model's own labels would inflate its scores
-            recognized_clip_count += 1
-        if phone_intervals:
-            evaluation.labeled_segments += _label_segments(clip.result, phone_intervals)
-        if ema := _find_usable_ema(path):
-            input_mel = clip.recording_mel if degraded is None else compute_log_mel(degraded)
-            if sentences := split_sentences(clip.result, input_mel, ema, phone_intervals):
-                speaker = get_ema_speaker(path, speakers[index])
-                evaluation.ema_sentences.setdefault(speaker, []).extend(sentences)
-        if index % plot_stride == 0 or not evaluation.plotted_mels:
-            evaluation.plotted_mels[f"{path.name}: {clip.scores['snr']:.1f} dB"] = (
-                clip.recording_mel[:MAX_PLOTTED_FRAMES],
-                clip.imitation_mel[:MAX_PLOTTED_FRAMES],
-            )
-        if word_error_queue and (transcript := transcripts[index]):
-            word_error_queue.add_clip(_TranscribedClip(row, transcript, recording, clip.imitation))
-
-    if word_error_queue:
-        word_error_queue.flush()
-    if recognized_clip_count:
+    if wer_scorer:
+        wer_scorer.flush()
+    if evaluation.recognized_clip_count:
         logger.warning(
             "The tier %s of %d clip(s) is a model's estimate, so no score uses it. "
             "Rename it to phones after correcting it",
             RECOGNIZED_TIER,
-            recognized_clip_count,
+            evaluation.recognized_clip_count,
         )
     if not evaluation.clip_rows:
         raise InputError("\n".join(evaluation.failures) or "no recording has speech")
@@ -246,11 +231,11 @@ def _find_english_transcript(path: Path) -> str | None:
 
 def _score_clip(
     model: Model, recording: np.ndarray, degraded: np.ndarray | None, refine: bool
-) -> _ScoredClip:
+) -> ScoredClip:
     """Invert `degraded`, or `recording` if that is None, and score against `recording`."""
     result = model.invert(recording if degraded is None else degraded, SAMPLE_RATE, refine=refine)
     imitation = result.synthesize()[: len(recording)]
-    imitation *= compute_gain(compute_rms(recording), compute_rms(imitation))
+    imitation *= compute_rms_gain(compute_rms(recording), imitation)
     recording_mel, imitation_mel = compute_log_mel(recording), compute_log_mel(imitation)
     scores = {
         "snr": compute_sentence_snr(recording_mel, imitation_mel),
@@ -262,17 +247,7 @@ def _score_clip(
     if degraded is not None:
         clean_result = model.invert(recording, SAMPLE_RATE, refine=refine)
         scores["correlation_with_clean"] = _correlate_radii(clean_result, result)
-    return _ScoredClip(result, imitation, recording_mel, imitation_mel, scores)
-
-
-def _label_segments(
-    result: Result, intervals: list[Interval]
-) -> list[tuple[Utterance, list[Interval]]]:
-    """Pair each segment of `result` with its intervals, timed from the segment's start."""
-    return [
-        (segment, crop_intervals(intervals, start, start + segment.seconds))
-        for start, segment in zip(result.starts, result.stretches)
-    ]
+    return ScoredClip(result, recording, degraded, imitation, recording_mel, imitation_mel, scores)
 
 
 def _compute_stoi(recording: np.ndarray, imitation: np.ndarray) -> float | None:

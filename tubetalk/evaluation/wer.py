@@ -6,7 +6,7 @@ The recognizer is used for evaluation only, never in training.
 import functools
 import importlib.util
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from learner.storage.array_cache import hash_samples, load_or_compute_json
 
 WHISPER_MODEL_NAME = "openai/whisper-base"
 MAX_CLIP_SECONDS = 30  # Whisper's input window
+RECOGNITION_BATCH_SIZE = 8
 
 
 class Recognizer(Protocol):
@@ -67,6 +68,29 @@ class WerScorer:
 
     def __init__(self, recognizer: Recognizer) -> None:
         self.recognizer = recognizer
+        self._pending_clips: list[tuple[dict[str, Any], str, np.ndarray, np.ndarray]] = []
+
+    def add_clip(
+        self, row: dict[str, Any], transcript: str, recording: np.ndarray, imitation: np.ndarray
+    ) -> None:
+        """Queue a clip, unless it exceeds MAX_CLIP_SECONDS. `row` gets its counts by `flush`."""
+        if len(recording) <= MAX_CLIP_SECONDS * SAMPLE_RATE:
+            self._pending_clips.append((row, transcript, recording, imitation))
+        if len(self._pending_clips) == RECOGNITION_BATCH_SIZE:
+            self.flush()
+
+    def flush(self) -> None:
+        """Count the errors of the queued clips as one batch."""
+        if not self._pending_clips:
+            return
+        rows, transcripts, recordings, imitations = zip(*self._pending_clips)
+        imitation_counts = self.count_errors(imitations, transcripts)
+        recording_counts = self.count_errors_cached(recordings, transcripts)
+        for row, imitation_count, recording_count in zip(rows, imitation_counts, recording_counts):
+            row["word_errors"] = imitation_count.error_count
+            row["recording_word_errors"] = recording_count.error_count
+            row["words"] = imitation_count.word_count
+        self._pending_clips.clear()
 
     def count_errors(
         self, waveforms: Sequence[np.ndarray], transcripts: Sequence[str]
@@ -89,16 +113,10 @@ class WerScorer:
 
         The first cache miss transcribes the whole batch.
         """
-        computed: list[WordErrors] = []
+        count_batch_errors = functools.cache(lambda: self.count_errors(waveforms, transcripts))
 
-        def compute_errors(index: int) -> WordErrors:
-            if not computed:
-                computed.extend(self.count_errors(waveforms, transcripts))
-            return computed[index]
+        def load_errors(index: int) -> WordErrors:
+            cache_key = [self.recognizer.name, transcripts[index], hash_samples(waveforms[index])]
+            return WordErrors(*load_or_compute_json(cache_key, lambda: count_batch_errors()[index]))
 
-        counts = []
-        for index, (waveform, transcript) in enumerate(zip(waveforms, transcripts)):
-            cache_key = [self.recognizer.name, transcript, hash_samples(waveform)]
-            cached = load_or_compute_json(cache_key, functools.partial(compute_errors, index))
-            counts.append(WordErrors(*cached))
-        return counts
+        return [load_errors(index) for index in range(len(waveforms))]

@@ -11,7 +11,9 @@ from learner.storage.discovery import InputFile
 from trm.errors import InputError
 
 
-def make_output_stems(inputs: Sequence[InputFile], reserved_stems: Sequence[str] = ()) -> list[str]:
+def make_output_stems(
+    inputs: Sequence[InputFile], reserved_stems: Sequence[str] = ()
+) -> dict[Path, str]:
     """Return a unique path for each input, without suffix and relative to the output directory.
 
     Stems mirror the input directories. If that causes a collision, they start at the inputs'
@@ -26,7 +28,7 @@ def make_output_stems(inputs: Sequence[InputFile], reserved_stems: Sequence[str]
     if colliding_indices := _find_collisions(stems, reserved_stems):
         names = " and ".join(str(inputs[index].path) for index in colliding_indices[:2])
         raise InputError(f"{names} would be written to one file: rename one")
-    return stems
+    return {input_file.path: stem for input_file, stem in zip(inputs, stems, strict=True)}
 
 
 def _find_collisions(names: Sequence[str], reserved_names: Sequence[str]) -> list[int]:

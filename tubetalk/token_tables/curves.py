@@ -10,7 +10,7 @@ import pandas
 from scipy.special import stdtrit
 
 from trm.errors import InputError
-from tubetalk.token_tables.files import read_token_columns, read_token_header
+from tubetalk.formats.tables import read_header, read_numbers, read_texts
 from tubetalk.token_tables.table import POSITION_COLUMN
 from tubetalk.token_tables.variables import VARIABLES, Variable
 
@@ -46,7 +46,7 @@ class TokenFile:
                 "or measure fewer variables, points or speakers"
             )
         self.path = path
-        self.column_names = read_token_header(path)
+        self.column_names = read_header(path, ("speaker", "clip", "token", "phone"))
         self.is_long = POSITION_COLUMN in self.column_names
         known_variables = {
             each.column_name.lower(): each
@@ -85,8 +85,9 @@ class TokenFile:
         numeric_names = [name for each in variables for name in self._columns[each].values()]
         if self.is_long:
             numeric_names.append(POSITION_COLUMN)
-        texts, numbers = read_token_columns(self.path, text_names, numeric_names)
-        labels = pandas.DataFrame(texts, dtype=object)
+        texts = read_texts(self.path, text_names)
+        labels = pandas.DataFrame(texts, columns=text_names, dtype=object)
+        numbers = dict(zip(numeric_names, read_numbers(self.path, numeric_names)[0].T))
         if labels.empty:
             raise InputError(f"{self.path}: there are no rows under the header")
         if self.is_long:

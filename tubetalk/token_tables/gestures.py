@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from learner.model_config import SENSOR_CHANNELS
+from trm.phone_features import index_by_member
 from tubetalk.token_tables.landmarks import ConstrictionTrack, Gesture
 from tubetalk.token_tables.tokens import Token, are_adjacent
 
@@ -14,17 +15,12 @@ if TYPE_CHECKING:
     from tubetalk.result import Result
 
 MM_PER_CM = 10
-_PHONES_BY_ARTICULATOR = {
-    "lips": "p b m f v w",
-    "tongue_tip": "t d n s z l r th dh sh zh ch jh",
-    "tongue_body": "y",
-    "tongue_dorsum": "k g ng",
-}
-ARTICULATOR_BY_PHONE = {
-    phone: articulator
-    for articulator, phones in _PHONES_BY_ARTICULATOR.items()
-    for phone in phones.split()
-}
+ARTICULATOR_BY_PHONE = index_by_member(
+    lips="p b m f v w",
+    tongue_tip="t d n s z l r th dh sh zh ch jh",
+    tongue_body="y",
+    tongue_dorsum="k g ng",
+)
 _TUBE_TRACK_BY_ARTICULATOR = {
     "lips": "lip_opening",
     "tongue_tip": "tongue_tip_degree",

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import pickle
-import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,8 +11,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from learner.labels.intervals import Interval
-from tubetalk.formats.tables import TIME_COLUMN
-from tubetalk.token_tables.files import Columns, write_token_file
+from tubetalk.formats.tables import TIME_COLUMN, Columns, write_table
 from tubetalk.token_tables.gestures import compute_constrictions, measure_gestures
 from tubetalk.token_tables.tokens import Token, describe_tokens
 from tubetalk.token_tables.variables import (
@@ -83,20 +81,16 @@ class TokenTable:
         self._spool_file = spool_file
         self._offsets: dict[int, int] = {}
         self._statistics: dict[str, SpeakerStatistics] = defaultdict(SpeakerStatistics)
-        self._lock = threading.Lock()
 
     def add_clip(self, index: int, speaker: str, clip: str, measurements: ClipMeasurements) -> None:
-        """Add a clip from any thread. Clips are written in the order of `index`."""
-        with self._lock:
-            offset = self._spool_file.seek(0, os.SEEK_END)
-            pickle.dump((speaker, clip, measurements), self._spool_file)
-            self._spool_file.flush()
-            self._offsets[index] = offset
-            self._statistics[speaker].update(measurements.samples)
-            self.token_count += len(measurements.times)
+        """Add a clip. Clips are written in the order of `index`."""
+        self._offsets[index] = self._spool_file.seek(0, os.SEEK_END)
+        pickle.dump((speaker, clip, measurements), self._spool_file)
+        self._statistics[speaker].update(measurements.samples)
+        self.token_count += len(measurements.times)
 
     def write(self, path: Path) -> None:
-        write_token_file(path, self._iterate_chunks)
+        write_table(path, self._iterate_chunks)
 
     def _iterate_chunks(self) -> Iterator[Columns]:
         rows_per_token = len(self.config.points_percent) if self.config.is_long else 1

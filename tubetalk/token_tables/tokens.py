@@ -8,27 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from learner.labels.intervals import Interval
-from trm.postures import POSTURES, VOWELS
+from trm.phone_features import MANNER, PAUSE, get_ipa_symbol
 
-PAUSE_PHONE = "pau"
 VOWEL_MANNER = "vowel"
 MAX_ADJACENT_GAP_SECONDS = 0.005  # absorbs the rounding of boundaries in label files
 MIN_PHONE_FRACTION = 0.5  # of a named tier's labels, for it to count as a tier of phones
 
-_IPA_BY_PHONE = dict(
-    pair.split("=")
-    for pair in (
-        "iy=i ih=ɪ eh=ɛ ae=æ aa=ɑ ao=ɔ ah=ʌ ax=ə uh=ʊ uw=u er=ɝ ey=eɪ ay=aɪ oy=ɔɪ aw=aʊ ow=oʊ "
-        "r=ɹ y=j hh=h ng=ŋ g=ɡ ch=tʃ jh=dʒ th=θ dh=ð sh=ʃ zh=ʒ"
-    ).split()
-)
-_MANNER_BY_PHONE = (
-    {phone: posture.manner for phone, posture in POSTURES.items()}
-    | dict.fromkeys(VOWELS, VOWEL_MANNER)
-    | dict.fromkeys(("r", "l", "w", "y"), "approximant")
-    | dict.fromkeys(("ch", "jh"), "affricate")
-    | {"hh": "fricative"}
-)
 _IPA_VOWEL_LETTERS = frozenset("iyɨʉɯuɪʏʊeøɘɵɤoəɛœɜɞʌɔæɐaɶɑɒ")
 _STRESS_MARKS = {"ipa": "ˈˌ", "english-ipa": "ˈˌ", "sampa": '"%'}
 
@@ -53,14 +38,9 @@ class Token(NamedTuple):
     @property
     def manner(self) -> str:
         if self.english_phone:
-            return _MANNER_BY_PHONE[self.english_phone]
+            return MANNER[self.english_phone]
         is_vowel = unicodedata.normalize("NFD", self.ipa)[:1] in _IPA_VOWEL_LETTERS
         return VOWEL_MANNER if is_vowel else ""
-
-
-def get_ipa_symbol(phone: str) -> str:
-    """Return the General American IPA symbol of an entry of `trm.postures.PHONES`."""
-    return _IPA_BY_PHONE.get(phone, phone)
 
 
 def are_adjacent(first: Token, second: Token) -> bool:
@@ -69,14 +49,14 @@ def are_adjacent(first: Token, second: Token) -> bool:
 
 def is_phone_tier(intervals: Sequence[Interval]) -> bool:
     """Tell a tier of phones from one of words, where "a" is not a vowel."""
-    phones = [interval.phone for interval in intervals if interval.phone != PAUSE_PHONE]
+    phones = [interval.phone for interval in intervals if interval.phone != PAUSE]
     return sum(phone is not None for phone in phones) > MIN_PHONE_FRACTION * len(phones)
 
 
 def make_tokens(intervals: Sequence[Interval], are_phones: bool = True) -> list[Token]:
     """Return a token for each interval that is not a pause."""
     if are_phones:
-        return [_make_phone_token(each) for each in intervals if each.phone != PAUSE_PHONE]
+        return [_make_phone_token(each) for each in intervals if each.phone != PAUSE]
     return [
         Token(interval.start, interval.end, interval.label, interval.label)
         for interval in intervals
@@ -101,7 +81,7 @@ def _make_phone_token(interval: Interval) -> Token:
 
 def describe_tokens(tokens: Sequence[Token], words: Sequence[Interval]) -> dict[str, np.ndarray]:
     """Return the (tokens,) columns that come from the labels. `words` must be sorted."""
-    pause = Token(np.nan, np.nan, "", PAUSE_PHONE, PAUSE_PHONE)
+    pause = Token(np.nan, np.nan, "", PAUSE, PAUSE)
     previous_tokens, next_tokens = [pause] * len(tokens), [pause] * len(tokens)
     for index, (first, second) in enumerate(zip(tokens, tokens[1:])):
         if are_adjacent(first, second):

@@ -1,3 +1,4 @@
+import shutil
 import sys
 
 import parselmouth
@@ -11,7 +12,7 @@ from learner.labels.formats import find_phones, find_words
 from learner.labels.textgrid import read_textgrid
 from tests.helpers.cli import run_cli
 from tests.helpers.spoken_sentences import synthesize_words
-from tubetalk.batch import alignment_pool
+from tubetalk.batch import runner
 
 
 @pytest.fixture
@@ -58,10 +59,12 @@ def test_existing_textgrid_is_kept(corpus_directory):
 def test_failure_in_a_worker_process_does_not_stop_other_files(
     corpus_directory, monkeypatch, capsys
 ):
-    monkeypatch.setattr(alignment_pool, "MIN_FILES_FOR_PROCESSES", 2)
+    monkeypatch.setattr(runner, "count_processes", lambda durations, schedule: 2)
+    for suffix in (".wav", ".txt"):  # the last file is aligned first, and the others at once
+        shutil.copy(corpus_directory / f"a{suffix}", corpus_directory / f"c{suffix}")
     (corpus_directory / "b.txt").write_text("北风和太阳", "utf-8")
     with pytest.raises(SystemExit) as exit_info:
         run_cli("align", corpus_directory, "--out", corpus_directory / "out")
     assert exit_info.value.code == 1
     assert "b.wav: the transcript is not English" in "".join(capsys.readouterr())
-    assert [path.name for path in (corpus_directory / "out").iterdir()] == ["a.TextGrid"]
+    assert sorted(path.stem for path in (corpus_directory / "out").iterdir()) == ["a", "c"]

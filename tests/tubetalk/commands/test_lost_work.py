@@ -14,6 +14,7 @@ import tubetalk
 from learner.audio.mel import SAMPLE_RATE
 from learner.config import DataConfig, config_from_settings
 from learner.corpus.dataset import load_dataset
+from learner.parallel.scheduling import map_files
 from learner.storage.discovery import find_recordings
 from learner.training.run import run_training
 from learner.training.workers import open_inline_workers
@@ -21,7 +22,6 @@ from tests.helpers.cli import run_cli
 from tests.helpers.python_process import run_python
 from trm import synthesis
 from trm.babble import generate_babble
-from tubetalk.batch.runner import process_files
 from tubetalk.commands import adapt
 
 FORMAT_2_DIRECTORY = Path(__file__).parents[2] / "data/format2-run"
@@ -122,7 +122,7 @@ def test_any_exception_fails_only_its_file(tmp_path, error, caplog):
             raise error
         path.touch()
 
-    assert process_files([tmp_path / name for name in "abc"], process_file, tmp_path) == 1
+    assert len(map_files(process_file, [tmp_path / name for name in "abc"])) == 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c"]
     assert f"{tmp_path / 'b'}: " in caplog.text
 

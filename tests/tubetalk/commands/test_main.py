@@ -8,7 +8,7 @@ import pytest
 from learner.training.errors import WorkerError
 from tests.helpers.cli import run_cli
 from tubetalk.commands import main
-from tubetalk.commands.flags import get_parameter_flags, replace_parameter_names
+from tubetalk.commands.console import get_parameter_flags, replace_parameter_names
 from tubetalk.commands.invert import InvertOptions
 from tubetalk.commands.synth import SynthOptions
 

@@ -1,6 +1,5 @@
 import os
 import shutil
-from concurrent.futures.process import BrokenProcessPool
 
 import numpy as np
 import pandas
@@ -12,7 +11,7 @@ from learner.labels.intervals import Interval
 from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
 from tests.helpers.spoken_corpus import SENTENCES, write_spoken_corpus
-from tubetalk.batch import alignment_pool, recording_batches
+from tubetalk.batch import runner
 
 
 @pytest.fixture
@@ -105,7 +104,7 @@ def test_invalid_arguments_write_nothing(corpus_directory, monkeypatch, argument
 
 def test_worker_processes_align_transcripts(tmp_path, monkeypatch):
     pytest.importorskip("pocketsphinx")
-    monkeypatch.setattr(recording_batches, "MIN_SECONDS_PER_PROCESS", 1)
+    monkeypatch.setattr(runner, "count_processes", lambda durations, schedule: 2)
     write_spoken_corpus(tmp_path / "corpus", speaker_count=1)
     table = measure(tmp_path / "corpus", out=tmp_path / "tokens.csv")
     assert set(table.label_source) == {"aligned"}
@@ -120,10 +119,3 @@ def test_recognized_phones_are_marked(corpus_directory, tmp_path):
     assert set(table.label_source) == {"recognized"}
     run_cli("align", path, "--out", path.parent)
     pandas.testing.assert_frame_equal(measure(path, out=tmp_path / "from-textgrid.csv"), table)
-
-
-def test_pool_restarts_after_a_worker_crashes():
-    with alignment_pool.AlignmentPool(alignment_pool.MIN_FILES_FOR_PROCESSES) as pool:
-        with pytest.raises(BrokenProcessPool):
-            pool.submit(os._exit, 1).result()
-        assert pool.submit(abs, -2).result() == 2

@@ -63,7 +63,7 @@ def test_cached_counts_depend_on_waveform_and_transcript():
 
 
 def test_wer_is_total_errors_over_total_words(clips_directory, tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "RECOGNITION_BATCH_SIZE", 2)
+    monkeypatch.setattr("tubetalk.evaluation.wer.RECOGNITION_BATCH_SIZE", 2)
     paths = [shutil.copy(clips_directory / f"0{i}.wav", tmp_path / f"{i}.wav") for i in range(4)]
     (tmp_path / "metadata.csv").write_text("0|a b\n1|a b c\n3|a b c d e f g\n")
     recordings = [read_recording(path) for path in paths]

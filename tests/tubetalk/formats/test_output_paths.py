@@ -23,7 +23,8 @@ def make_inputs(*paths):
     ],
 )
 def test_stems_are_unique(paths, expected_stems):
-    assert make_output_stems(make_inputs(*paths), reserved_stems=["summary"]) == expected_stems
+    stems = make_output_stems(make_inputs(*paths), reserved_stems=["summary"])
+    assert stems == dict(zip(map(Path, paths), expected_stems))
 
 
 def test_inputs_that_differ_only_in_case_are_refused():

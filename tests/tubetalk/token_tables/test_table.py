@@ -11,7 +11,7 @@ import pytest
 
 from learner.audio.mel import FRAME_RATE
 from learner.labels.intervals import Interval, assign_alphabet
-from tubetalk.token_tables.files import escape_text, read_token_columns, unescape_text
+from tubetalk.formats.tables import escape_text, read_texts, unescape_text
 from tubetalk.token_tables.table import TableConfig, TokenTable, measure_clip
 from tubetalk.token_tables.tokens import is_phone_tier, make_tokens
 from tubetalk.token_tables.variables import sample_track, select_variables
@@ -133,15 +133,13 @@ def test_labels_survive_a_round_trip(tmp_path, suffix):
     path = tmp_path / f"tokens{suffix}"
     table = write_table(path, [("a", TIMES)], make_intervals(labels))
     assert table.label.notna().all()
-    texts, _ = read_token_columns(path, ["label"], ["jaw_50"])
-    assert list(texts["label"]) == labels
+    assert list(read_texts(path, ["label"])[:, 0]) == labels
 
 
 def test_table_saved_by_pandas_or_r_keeps_its_stress_labels(tmp_path):
     path = tmp_path / "tokens.csv"
     write_table(path, [("a", TIMES)]).to_csv(path, na_rep="NA")
-    texts, _ = read_token_columns(path, ["stress"], ["jaw_50"])
-    assert list(texts["stress"]) == ["", "1", "", "0"]
+    assert list(read_texts(path, ["stress"])[:, 0]) == ["", "1", "", "0"]
 
 
 def test_memory_does_not_grow_with_the_clip_count(tmp_path):

@@ -24,7 +24,7 @@ class ManifestEntry:
     """The files of the result called `name`.
 
     `cache_key` is a JSON-serializable value of everything that determines the files' content.
-    `is_current` tells whether the stored entry has the same key.
+    `stored_key` is that of the stored entry, or None.
     """
 
     def __init__(self, output_directory: Path, name: str, cache_key: object) -> None:
@@ -37,8 +37,12 @@ class ManifestEntry:
         record = read_manifest_entry(self.path)
         self.file_digests: dict[str, str] = record.get(FILE_DIGESTS_FIELD, {})
         self._earlier_digests = record.get(SUPERSEDED_DIGESTS_FIELD, {}) | self.file_digests
-        self.is_current: bool = record.get(CACHE_KEY_FIELD) == self.cache_key
+        self.stored_key: Any = record.get(CACHE_KEY_FIELD)
         self.summary: dict[str, Any] = record.get("summary", {})
+
+    @property
+    def is_current(self) -> bool:
+        return self.stored_key == self.cache_key
 
     def find_unmodified_files(self) -> set[Path]:
         """Return the recorded files whose content is unchanged since they were written."""

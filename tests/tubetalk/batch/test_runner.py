@@ -7,14 +7,13 @@ import pytest
 
 from tests.helpers.cli import run_cli
 from tests.helpers.python_process import run_cli_without_importing
-from tubetalk.batch import recording_batches
+from tubetalk.batch import runner
 from tubetalk.model import Model
 
 
 @pytest.fixture
 def two_processes(monkeypatch):
-    monkeypatch.setattr(recording_batches, "MIN_SECONDS_PER_PROCESS", 1)
-    monkeypatch.setattr(recording_batches, "count_available_cores", lambda: 2)
+    monkeypatch.setattr(runner, "count_processes", lambda durations, schedule: 2)
 
 
 def read_outputs(directory):
@@ -59,7 +58,7 @@ def test_failure_inside_a_batch_spares_the_other_recordings(
         return invert_recordings(model, recordings, **options)
 
     monkeypatch.setattr(Model, "invert_recordings", fail_on_first_clip)
-    monkeypatch.setattr(recording_batches, "count_threads", lambda: 1)
+    monkeypatch.setattr(runner, "count_threads", lambda: 1)
     with pytest.raises(SystemExit):
         run_cli("invert", input_directory, "--out", tmp_path / "out")
     assert "00.wav: there is not enough memory" in capsys.readouterr().err
@@ -77,9 +76,26 @@ class ExitingInWorker:
 
 
 def test_dead_worker_fails_only_its_batch(clips_directory, two_processes, caplog):
-    paths, accepted = sorted(clips_directory.glob("*.wav")), {}
-    failure_count = recording_batches.process_recordings(
-        paths, ExitingInWorker(), accepted.__setitem__, clips_directory
-    )
-    assert 0 < failure_count == len(paths) - len(accepted) < len(paths) - 1
-    assert caplog.text.count("worker process died") == failure_count
+    paths = sorted(clips_directory.glob("*.wav"))
+    schedule = runner.Schedule(max_batch_size=8, seconds_per_process=1)
+    outputs = dict(runner.process_files(paths, ExitingInWorker(), schedule, clips_directory))
+    assert 1 < len(outputs) < len(paths)
+    assert caplog.text.count("worker process died") == len(paths) - len(outputs)
+
+
+@pytest.mark.parametrize(
+    ("durations", "seconds_per_process", "expected_count"),
+    [
+        ([3], 120, 1),
+        ([10] * 23, 120, 1),
+        ([10] * 24, 120, 2),
+        ([300] * 9, 120, 3),
+        ([300] * 9, None, 1),
+    ],
+)
+def test_process_count_follows_the_audio_up_to_the_cores(
+    monkeypatch, durations, seconds_per_process, expected_count
+):
+    monkeypatch.setattr(runner, "count_available_cores", lambda: 3)
+    schedule = runner.Schedule(1, seconds_per_process)
+    assert runner.count_processes(durations, schedule) == expected_count

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from tubetalk.batch.manifest import ManifestEntry
+from tubetalk.formats.manifest import ManifestEntry
 
 
 def test_entry_is_complete_until_its_key_or_a_file_changes(tmp_path):
