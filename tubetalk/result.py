@@ -19,15 +19,10 @@ from learner.model_config import SENSOR_CHANNELS
 from trm.postures import TRACT_RADIUS_NAMES
 from trm.synthesis import synthesize_concatenated
 from tubetalk import editing
-from tubetalk.formats import sensor_columns
+from tubetalk.formats import trajectories
 from tubetalk.formats.export import save_result
-from tubetalk.formats.tables import (
-    DECIMALS,
-    TIME_COLUMN,
-    find_table_columns,
-    format_column_name,
-    read_table,
-)
+from tubetalk.formats.tables import DECIMALS, TIME_COLUMN, format_column_name
+from tubetalk.formats.trajectories import find_table_columns, read_table
 from tubetalk.phones.alignment import align_recordings
 from tubetalk.phones.recognition import PhoneRecognizer
 from tubetalk.tracks import acoustic_variables
@@ -96,7 +91,7 @@ class Result(TrackTable):
 
     def get_table(self) -> dict[str, np.ndarray]:
         """Return the time column and every track, keyed by column name."""
-        statistics = sensor_columns.get_statistics_columns(self.sensor_statistics, self.frame_count)
+        statistics = trajectories.get_statistics_columns(self.sensor_statistics, self.frame_count)
         return {TIME_COLUMN: self.times} | self.get_columns() | statistics
 
     def to_numpy(self, names: str | Iterable[str] | None = None) -> np.ndarray:
@@ -249,15 +244,15 @@ def read_result(path: Path) -> Result:
     optional_names = find_table_columns(
         path,
         (
-            *sensor_columns.POSITION_COLUMNS,
-            *sensor_columns.STATISTICS_COLUMNS,
+            *trajectories.POSITION_COLUMNS,
+            *trajectories.STATISTICS_COLUMNS,
             *acoustic_variables.COLUMNS,
         ),
     )
     utterances, values = read_table(path, ("voiced", "speech", "fit", "clip_fit", *optional_names))
     voiced, speech, fit, clip_fit, *optional_tracks = values.T
     optional_columns = dict(zip(optional_names, optional_tracks, strict=True))
-    sensors, sensor_statistics = sensor_columns.parse_sensor_columns(path, optional_columns)
+    sensors, sensor_statistics = trajectories.parse_sensor_columns(path, optional_columns)
     f0_hz, formants_hz = acoustic_variables.parse_columns(optional_columns, voiced > 0, utterances)
     return Result(
         stretches=tuple(utterances),
