@@ -1,8 +1,10 @@
 """The import contracts of pyproject.toml, and rules that need the source text or a subprocess."""
 
 import ast
+import graphlib
 import re
 
+import grimp
 import numpy as np
 import pytest
 
@@ -10,10 +12,12 @@ import trm
 from tests.helpers.python_process import ROOT_DIRECTORY, run_cli_without_importing, run_python
 from trm.babble import generate_babble
 
+PACKAGES = ("trm", "learner", "actors", "tubetalk")
+
 
 def iterate_library_trees():
     """Yield the path and syntax tree of each source file outside tubetalk/commands."""
-    for package in ("trm", "learner", "actors", "tubetalk"):
+    for package in PACKAGES:
         for path in (ROOT_DIRECTORY / package).rglob("*.py"):
             if path.parent.name != "commands":
                 yield path, ast.parse(path.read_text(encoding="utf-8"))
@@ -22,6 +26,14 @@ def iterate_library_trees():
 def test_import_contracts_hold():
     code = "from importlinter.cli import lint_imports_command; lint_imports_command()"
     assert ", 0 broken" in run_python(code, "--no-cache")
+
+
+def test_no_module_cycle_and_no_import_from_the_top_level_package():
+    """Imports inside functions and under TYPE_CHECKING count."""
+    graph = grimp.build_graph(*PACKAGES, cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    graphlib.TopologicalSorter(imports).prepare()  # raises CycleError, which lists the modules
+    assert graph.find_modules_that_directly_import("tubetalk") == set()
 
 
 def test_only_commands_print():
