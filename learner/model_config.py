@@ -113,6 +113,20 @@ class VolumeConfig:
     output_scale_db: float = 12
 
 
+@dataclass(frozen=True)
+class SourceLimitsConfig:
+    """Keeps the noise sources physical, so that they cannot stand in for the voice."""
+
+    min_aspiration_volume_db: float = 1
+    """Above the tube's gate at 0 dB, at which the aspiration would switch on and off."""
+    frication_smoothing_passes: int = 6
+    """Over the frication's position, center frequency and bandwidth."""
+    frication_radius_cm: float = 0.6
+    """Frication is off unless one of r4 to r8 is narrower than this."""
+    frication_db_per_cm: float = 130
+    """How fast the highest frication volume rises as that constriction narrows."""
+
+
 def _build_default_articulators() -> dict[str, ArticulatorConfig]:
     return {name: ArticulatorConfig(*articulator) for name, articulator in ARTICULATORS.items()}
 
@@ -166,6 +180,7 @@ class ArticulatoryModelConfig:
     velum_half_range_cm: float = 0.6
     velum_output_offset: float = -0.75
     velum_smoothing_passes: int = 2
+    source_limits: SourceLimitsConfig | None = None
 
 
 @dataclass(frozen=True)
@@ -192,6 +207,13 @@ class LengthEstimatorConfig:
 
 
 @dataclass(frozen=True)
+class FrameLengthConfig:
+    """Each frame estimates the tract length and its own precision, and a clip pools them."""
+
+    range_cm: Range = (6.5, 24)
+
+
+@dataclass(frozen=True)
 class ImitateModelConfig:
     method: ClassVar[str] = "imitate"
     process: ClassVar[None] = None
@@ -209,7 +231,10 @@ class ImitateModelConfig:
     sensors: SensorConfig | None = None
     """None: the model has no virtual sensors."""
     length_estimator: LengthEstimatorConfig | None = None
-    """None: the reference length is the one that is typical of the speaker's pitch."""
+    frame_length: FrameLengthConfig | None = None
+    """With neither estimator, the reference length is the one typical of the speaker's pitch."""
+    has_recording_model: bool = False
+    """Whether training leaves the microphone's coloring and the noise floor to a later stage."""
     lookahead_frames: int | None = None
     """The later frames that a causal network sees. None: as many later frames as earlier ones."""
     kernel_frames: int = 5
@@ -291,7 +316,7 @@ def _parse_value(annotation: Any, value: Any, key: str) -> Any:
             return tuple(_parse_value(arguments[0], item, key) for item in value)
     if annotation is float and type(value) in (int, float) and math.isfinite(value):
         return value
-    if annotation in (int, str) and type(value) is annotation:
+    if annotation in (bool, int, str) and type(value) is annotation:
         return value
     raise InputError(f"{key} has the invalid value {value!r}")
 

@@ -65,9 +65,9 @@ def get_mel_spaced_frequencies(low_hz: float, high_hz: float, count: int) -> np.
     return np.geomspace(offset_hz + low_hz, offset_hz + high_hz, count) - offset_hz
 
 
-def _build_mel_filters(edges_hz: np.ndarray) -> np.ndarray:
-    """Return (FFT bins, MEL_BIN_COUNT) triangular filters with a peak gain of 1."""
-    frequencies_hz = np.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE)
+def build_mel_filters(edges_hz: np.ndarray, fft_size: int) -> np.ndarray:
+    """Return (FFT bins, len(edges_hz) - 2) triangular filters with a peak gain of 1."""
+    frequencies_hz = np.fft.rfftfreq(fft_size, 1 / SAMPLE_RATE)
     filters = [
         np.interp(frequencies_hz, corners_hz, (0, 1, 0))
         for corners_hz in sliding_window_view(edges_hz, 3)
@@ -84,7 +84,7 @@ def _find_filter_block(first_mel_bin: int, stop_mel_bin: int) -> tuple[slice, sl
 
 _MEL_EDGES_HZ = get_mel_spaced_frequencies(MIN_FREQUENCY_HZ, MAX_FREQUENCY_HZ, MEL_BIN_COUNT + 2)
 MEL_CENTERS_HZ = _MEL_EDGES_HZ[1:-1]
-MEL_FILTERS = _build_mel_filters(_MEL_EDGES_HZ)
+MEL_FILTERS = build_mel_filters(_MEL_EDGES_HZ, FFT_SIZE)
 # Multiplying by these blocks skips three quarters of MEL_FILTERS.
 _FILTER_BLOCKS = [_find_filter_block(*bounds) for bounds in ((0, 48), (48, 64), (64, 80))]
 WINDOW_FUNCTION = np.hamming(WINDOW_LENGTH).astype(np.float32)
@@ -129,10 +129,21 @@ def compute_mel_power(frames: np.ndarray) -> np.ndarray:
     return mel_power
 
 
+def compute_sinusoid_response(frequencies_hz: np.ndarray) -> np.ndarray:
+    """Return the (frequencies, MEL_BIN_COUNT) mel power of sinusoids of unit power."""
+    phase = 2 * np.pi * frequencies_hz[:, None] * np.arange(WINDOW_LENGTH) / SAMPLE_RATE
+    return compute_mel_power(np.cos(phase)) + compute_mel_power(np.sin(phase))
+
+
 def compute_log_mel(samples: np.ndarray) -> np.ndarray:
     """Return the (frames, MEL_BIN_COUNT) float32 log-mel spectrogram of 16 kHz samples."""
-    mel_power = compute_mel_power(frame_signal(np.asarray(samples, np.float32)))
-    log_power = np.log(np.maximum(mel_power, POWER_FLOOR))
+    frames = frame_signal(np.asarray(samples, np.float32))
+    return convert_power_to_log_mel(compute_mel_power(frames))
+
+
+def convert_power_to_log_mel(power: np.ndarray) -> np.ndarray:
+    """Return `power` on the log-mel scale, from SILENCE_VALUE to 1."""
+    log_power = np.log(np.maximum(power, POWER_FLOOR))
     return np.minimum((log_power + LOG_OFFSET) / LOG_SPAN, 1)
 
 

@@ -16,7 +16,7 @@ from learner.distillation.dataset import DistillationDataset, label_examples
 from learner.distillation.examples import MIN_CLIP_SECONDS, prepare_examples
 from learner.distillation.losses import LOSS_WEIGHTS, compute_losses
 from learner.inference.networks import load_inverse_network
-from learner.model_config import ImitateModelConfig
+from learner.model_config import ImitateModelConfig, LengthEstimatorConfig
 from learner.nn.inverse import InverseNetwork
 from learner.nn.layers import ConvBlock
 from learner.nn.precision import autocast, make_gradient_scaler
@@ -95,7 +95,7 @@ def build_student(teacher: InverseNetwork, config: DistillationConfig) -> Invers
         shared = {name: weights[name] for name in weights if name.startswith(SPEAKER_MODULES)}
         student.load_state_dict(shared, strict=False)
     else:
-        student.load_state_dict(weights)
+        student.load_state_dict(weights, strict=teacher.length_head is None)
         for block, teacher_block in zip(student.blocks, teacher.blocks, strict=True):
             if isinstance(block, ConvBlock) and isinstance(teacher_block, ConvBlock):
                 _truncate_kernel(block, teacher_block.lookahead_frames - block.lookahead_frames)
@@ -169,8 +169,12 @@ def _build_student_config(
         name: dataclasses.replace(articulator, smoothing_passes=0)
         for name, articulator in teacher.articulatory_model.articulators.items()
     }
+    limits = teacher.articulatory_model.source_limits
     return dataclasses.replace(
         teacher,
+        # A stream has no whole clip to pool, so it estimates the length from running statistics.
+        frame_length=None,
+        length_estimator=LengthEstimatorConfig() if teacher.frame_length else teacher.length_estimator,
         width=config.width or teacher.width,
         depth=config.depth or teacher.depth,
         lookahead_frames=config.lookahead_frames,
@@ -179,6 +183,7 @@ def _build_student_config(
             articulators=articulators,
             larynx_smoothing_passes=0,
             velum_smoothing_passes=0,
+            source_limits=limits and dataclasses.replace(limits, frication_smoothing_passes=0),
         ),
         sensors=teacher.sensors and dataclasses.replace(teacher.sensors, smoothing_passes=0),
     )

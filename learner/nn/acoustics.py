@@ -6,7 +6,8 @@ left to the learned part of the forward model.
 """
 
 import math
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -35,6 +36,8 @@ SUBFRAME_COUNT = 4  # volumes are interpolated at this many instants per frame
 CONTEXT_FRAMES = 2  # frames that the analysis window covers on each side of its center
 WINDOW_SUBFRAME_COUNT = 2 * CONTEXT_FRAMES * SUBFRAME_COUNT
 ACOUSTIC_DELAY_FRAMES = 0.15  # the approximate lag of the output behind the controls
+# The subframes of a window that last one frame and are heard at its center.
+CENTRAL_SUBFRAMES = slice(5, 9)
 GATE_SOFTNESS_DB = 2
 
 
@@ -48,6 +51,17 @@ def _compute_subframe_weights() -> np.ndarray:
     return interpolation_weights * (weights / weights.sum())[:, None]
 
 
+class SourcePower(NamedTuple):
+    """Each spectrum is (batch, frames, 2 * bins): the mel power of harmonics, then of noise."""
+
+    windowed: Tensor
+    """Averaged over the log-mel spectrogram's window."""
+    instantaneous: Tensor | None
+    """Of each frame's own tract and sources, which is what a short window sees."""
+    dc_offset: Tensor
+    """(batch, frames)"""
+
+
 class SteadyStateAcoustics(nn.Module):
     """Computes the expected mel power of the tube's output. Has no trainable weights."""
 
@@ -59,12 +73,10 @@ class SteadyStateAcoustics(nn.Module):
         self.transfer_functions = TransferFunctions()
         register_constant(self, "subframe_weights", _compute_subframe_weights())
 
-    def forward(self, voices: Tensor, controls: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Map (batch, 25) voices and (batch, frames, 16) controls at the frame rate to power.
-
-        Returns the (batch, frames, bins) mel power of the harmonics, the same for the noise, and
-        the (batch, frames) power of the DC offset.
-        """
+    def forward(
+        self, voices: Tensor, controls: Tensor, includes_instantaneous: bool = False
+    ) -> SourcePower:
+        """Map (batch, 25) voices and (batch, frames, 16) controls at the frame rate to power."""
         grid = self.frequency_grid
         voice = dict(zip(VOICE_INDEX, voices[:, :, None, None].unbind(1), strict=True))
         tube_rate = _compute_tube_rate(voice)
@@ -89,32 +101,43 @@ class SteadyStateAcoustics(nn.Module):
         noise_spectrum = (1 + torch.cos(angles)) * grid.spacing_hz / (3 * tube_rate)
         breath_spectrum = noise_spectrum * throat_gain * breathiness.square()
 
-        glottal_weights, aspiration_weights, frication_weights = self._compute_source_weights(
-            controls[..., ControlColumn.VOLUMES]
-        )
+        # The harmonics, breath noise, aspiration and frication.
+        line_spectra = [
+            harmonics * pulse_gain,
+            voicing_gain * breath_spectrum,
+            aspiration_gain * noise_spectrum,
+            frication_gain * bandpass_gain * noise_spectrum,
+        ]
+        spectra = [_project_to_mel(lines, grid.mel_response) for lines in line_spectra]
+        window_power = self._compute_window_power(controls[..., ControlColumn.VOLUMES])
 
-        def analyze_source(line_power: Tensor, weights: Tensor) -> Tensor:
-            return _WindowSum.apply(_project_to_mel(line_power, grid.mel_response), weights)
+        def mix_sources(
+            powers: Tensor, extend: Callable[[Tensor], Tensor], apply_weights: Callable[..., Tensor]
+        ) -> Tensor:
+            glottal, aspiration, frication = powers
+            weights = [
+                glottal,
+                glottal * extend(pulse_power),
+                aspiration * extend(modulation) * SOURCE_GAIN**2,
+                frication * extend(modulation),
+            ]
+            harmonic, *noises = map(apply_weights, spectra, weights)
+            return torch.cat([harmonic, noises[0] + noises[1] + noises[2]], dim=2)
 
-        harmonic_power = analyze_source(harmonics * pulse_gain, glottal_weights)
-        breath_weights = glottal_weights * _unfold_context(pulse_power)
-        modulation = _unfold_context(modulation)
-        aspiration_weights = aspiration_weights * modulation * SOURCE_GAIN**2
-        frication = frication_gain * bandpass_gain
-        noise_power = (
-            analyze_source(voicing_gain * breath_spectrum, breath_weights)
-            + analyze_source(aspiration_gain * noise_spectrum, aspiration_weights)
-            + analyze_source(frication * noise_spectrum, frication_weights * modulation)
-        )
+        instantaneous = None
+        if includes_instantaneous:
+            central_power = window_power[..., CENTRAL_SUBFRAMES].mean(-1, keepdim=True)
+            instantaneous = mix_sources(central_power, lambda track: track, torch.mul)
         throat_amplitude = volume_to_amplitude(voice["throat_volume"])
         dc_offset = throat_amplitude * glottal_amplitude * pulse_mean * SOURCE_GAIN
-        return harmonic_power, noise_power, dc_offset.square()[..., 0]
+        return SourcePower(
+            mix_sources(window_power @ self.subframe_weights, _unfold_context, _WindowSum.apply),
+            instantaneous,
+            dc_offset.square()[..., 0],
+        )
 
-    def _compute_source_weights(self, volumes_db: Tensor) -> Tensor:
-        """Map (batch, frames, 3) volumes to (3, batch, frames, 5) weights for `_WindowSum`.
-
-        A weight is a source's power within one analysis window that excites one frame's tract.
-        """
+    def _compute_window_power(self, volumes_db: Tensor) -> Tensor:
+        """Map (batch, frames, 3) volumes to each window's (3, batch, frames, subframes) power."""
         padding = (CONTEXT_FRAMES, CONTEXT_FRAMES)
         padded = functional.pad(volumes_db.permute(2, 0, 1), padding, mode="replicate")
         fractions = (torch.arange(SUBFRAME_COUNT, device=padded.device) + 0.5) / SUBFRAME_COUNT
@@ -124,7 +147,7 @@ class SteadyStateAcoustics(nn.Module):
         soft_gate = torch.sigmoid(subframe_db / GATE_SOFTNESS_DB)
         power = volume_to_amplitude(subframe_db).square()
         power = power * ((subframe_db > 0) + (soft_gate - soft_gate.detach()))
-        return power.unfold(2, WINDOW_SUBFRAME_COUNT, SUBFRAME_COUNT) @ self.subframe_weights
+        return power.unfold(2, WINDOW_SUBFRAME_COUNT, SUBFRAME_COUNT)
 
 
 def _compute_tube_rate(voice: VoiceTensors) -> Tensor:

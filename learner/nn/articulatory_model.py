@@ -38,6 +38,7 @@ class TractColumn:
     """Columns of `TubeParameters.tract_radii`."""
 
     ORAL = slice(0, 7)  # r2 to r8
+    MOUTH = slice(2, 7)  # r4 to r8
     VELUM = 7
 
 
@@ -151,14 +152,14 @@ class ArticulatoryModel(nn.Module):
         activations = outputs.tanh() * is_audible
         oral_radii = self._compute_oral_radii(activations[..., FrameOutput.ARTICULATORS])
         velum = self._compute_velum(outputs[..., FrameOutput.VELUM] * is_audible)
-        volumes = self._compute_volumes(outputs, level_db[..., None])
+        volumes = self._compute_volumes(outputs, level_db[..., None], oral_radii)
         pitch_offset = activations[..., FrameOutput.PITCH_OFFSET]
         larynx = activations[..., FrameOutput.LARYNX]
         contact_radius, sharpness = config.contact_radius_cm, config.contact_sharpness_per_cm
         controls = [
             pitch[..., None] + config.max_pitch_offset_semitones * pitch_offset,
             torch.where(is_audible, volumes, config.min_volume_db),
-            *self._compute_frication(outputs, activations),
+            self._compute_frication(outputs, activations),
             smooth_tracks(
                 map_to_geometric_range(larynx, config.larynx_range_cm),
                 config.larynx_smoothing_passes,
@@ -180,7 +181,7 @@ class ArticulatoryModel(nn.Module):
         radius = config.velum_midpoint_cm + config.velum_half_range_cm * activation
         return smooth_tracks(radius, config.velum_smoothing_passes)
 
-    def _compute_volumes(self, outputs: Tensor, level_db: Tensor) -> Tensor:
+    def _compute_volumes(self, outputs: Tensor, level_db: Tensor, oral_radii: Tensor) -> Tensor:
         """Return the glottal, aspiration and frication volumes in dB, which follow `level_db`."""
         config = self.config
         low, high = config.min_volume_db, config.max_volume_db
@@ -194,11 +195,21 @@ class ArticulatoryModel(nn.Module):
             )
         )
         glottal = high - functional.softplus(high - glottal, sharpness)
-        laryngeal = functional.softplus(torch.cat([glottal, aspiration], -1) - low, sharpness) + low
-        frication = config.min_frication_volume_db + functional.softplus(frication, sharpness)
-        return torch.cat([laryngeal, frication], dim=-1).clamp(max=high)
+        min_aspiration = low
+        if limits := config.source_limits:
+            min_aspiration = limits.min_aspiration_volume_db
+            narrowest_cm = oral_radii[..., TractColumn.MOUTH].amin(dim=-1, keepdim=True)
+            ceiling = limits.frication_db_per_cm * (limits.frication_radius_cm - narrowest_cm)
+            ceiling = ceiling - config.min_frication_volume_db
+            frication = ceiling - functional.softplus(ceiling - frication, sharpness)
+        volumes = [
+            low + functional.softplus(glottal - low, sharpness),
+            min_aspiration + functional.softplus(aspiration - min_aspiration, sharpness),
+            config.min_frication_volume_db + functional.softplus(frication, sharpness),
+        ]
+        return torch.cat(volumes, dim=-1).clamp(max=high)
 
-    def _compute_frication(self, outputs: Tensor, activations: Tensor) -> list[Tensor]:
+    def _compute_frication(self, outputs: Tensor, activations: Tensor) -> Tensor:
         """Return the frication's position, and its center frequency and bandwidth in Hz."""
         config = self.config
         position = outputs[..., FrameOutput.FRICATION_POSITION]
@@ -206,9 +217,14 @@ class ArticulatoryModel(nn.Module):
         center = outputs[..., FrameOutput.FRICATION_CENTRE]
         center = (center + config.frication_centre_output_offset).tanh()
         bandwidth = activations[..., FrameOutput.FRICATION_BANDWIDTH]
+        if limits := config.source_limits:
+            settings = torch.cat([position, center, bandwidth], dim=-1)
+            settings = smooth_tracks(settings, limits.frication_smoothing_passes)
+            position, center, bandwidth = settings.split(1, dim=-1)
         middle_position = config.max_frication_position / 2
-        return [
+        columns = [
             middle_position + middle_position * position,
             map_to_geometric_range(center, config.frication_centre_range_hz),
             map_to_geometric_range(bandwidth, config.frication_bandwidth_range_hz),
         ]
+        return torch.cat(columns, dim=-1)

@@ -35,6 +35,8 @@ class SpectrogramPrediction:
     """(batch, frames) mean square of the waveform."""
     variance: Tensor
     """(batch, frames, bins) expected squared error in 10 dB², mostly from the noise sources."""
+    instantaneous_power: Tensor | None = None
+    """(batch, frames, bins) the mel power of each frame alone, before the window averages it."""
 
 
 class ForwardModel(nn.Module):
@@ -49,25 +51,32 @@ class ForwardModel(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
-    def forward(self, voices: Tensor, controls: Tensor, gains: Tensor) -> SpectrogramPrediction:
+    def forward(self, voices: Tensor, controls: Tensor, gains: Tensor, includes_instantaneous: bool = False) -> SpectrogramPrediction:
         """`voices` is (batch, 25), `controls` (batch, frames, 16) and `gains` (batch,)."""
-        harmonic_power, noise_power, dc_power = self.acoustics(voices, controls)
+        windowed, instantaneous, dc_power = self.acoustics(voices, controls, includes_instantaneous)
         power_gains = gains[:, None, None].square()
-        source_power = torch.cat([harmonic_power, noise_power], dim=2) * power_gains
+        source_power = windowed * power_gains
         inputs = _standardize_inputs(source_power, voices, controls)
         with autocast(controls.device):
             outputs = self.head(self.block(self.embed(inputs)))
         bounded_outputs = torch.tanh(outputs.float() / MAX_LOG_CORRECTION)
         correction, variance_offset = bounded_outputs.split(SOURCE_COUNT * MEL_BIN_COUNT, dim=2)
 
-        corrected_power = source_power * torch.exp(MAX_LOG_CORRECTION * correction)
-        mel_power = corrected_power.unflatten(2, (SOURCE_COUNT, MEL_BIN_COUNT)).sum(2)
+        factors = torch.exp(MAX_LOG_CORRECTION * correction)
+        mel_power = _sum_sources(source_power * factors)
+        if instantaneous is not None:
+            instantaneous = _sum_sources(instantaneous * factors) * power_gains
         ac_power = self.acoustics.frequency_grid.compute_waveform_power(mel_power)
         return SpectrogramPrediction(
             frame_power=ac_power + dc_power * power_gains[..., 0],
             mel=power_to_mel(mel_power),
             variance=INITIAL_VARIANCE * torch.exp(MAX_LOG_VARIANCE_OFFSET * variance_offset),
+            instantaneous_power=instantaneous,
         )
+
+
+def _sum_sources(power: Tensor) -> Tensor:
+    return power.unflatten(2, (SOURCE_COUNT, MEL_BIN_COUNT)).sum(2)
 
 
 def _standardize_inputs(source_power: Tensor, voices: Tensor, controls: Tensor) -> Tensor:

@@ -19,12 +19,6 @@ SEMITONES_PER_OCTAVE = 12
 GLIDE_WIDTH_FRACTION = 0.25
 
 
-def _compute_mel_response(frequencies_hz: np.ndarray) -> np.ndarray:
-    """Return the (frequencies, bins) mel power of sinusoids of unit power."""
-    phase = 2 * np.pi * frequencies_hz[:, None] * np.arange(mel.WINDOW_LENGTH) / mel.SAMPLE_RATE
-    return mel.compute_mel_power(np.cos(phase)) + mel.compute_mel_power(np.sin(phase))
-
-
 class FrequencyGrid(nn.Module):
     """GRID_SIZE mel-spaced frequencies, and the mel spectrum that a line at each one has."""
 
@@ -39,11 +33,11 @@ class FrequencyGrid(nn.Module):
         frequencies = mel.get_mel_spaced_frequencies(MIN_FREQUENCY_HZ, MAX_FREQUENCY_HZ, GRID_SIZE)
         spacing = np.gradient(frequencies)
         edges = np.append(frequencies - spacing / 2, frequencies[-1] + spacing[-1] / 2)
-        total_responses = _compute_mel_response(mel.MEL_CENTERS_HZ).sum(axis=1)
+        total_responses = mel.compute_sinusoid_response(mel.MEL_CENTERS_HZ).sum(axis=1)
         register_constant(self, "frequencies_hz", frequencies)
         register_constant(self, "edges_hz", edges)
         register_constant(self, "spacing_hz", spacing)
-        register_constant(self, "mel_response", _compute_mel_response(frequencies))
+        register_constant(self, "mel_response", mel.compute_sinusoid_response(frequencies))
         register_constant(self, "power_weights", 1 / total_responses)
 
     def compute_harmonic_comb(self, pitch: Tensor) -> tuple[Tensor, Tensor]:

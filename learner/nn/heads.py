@@ -1,10 +1,12 @@
 """Small networks beside the inverse network: virtual sensors, tract length and phones."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from learner.audio.mel import MEL_BIN_COUNT, MEL_CENTERS_HZ
-from learner.model_config import SENSOR_CHANNELS, LengthEstimatorConfig, SensorConfig
+from learner.model_config import SENSOR_CHANNELS, FrameLengthConfig, LengthEstimatorConfig, SensorConfig
 from learner.nn.articulatory_model import map_to_geometric_range, smooth_tracks
 from learner.nn.features import (
     build_dct_basis,
@@ -18,6 +20,10 @@ from learner.nn.layers import ConvBlock, register_constant
 from learner.nn.precision import autocast
 
 LENGTH_INIT_STD = 0.004
+LOG_LENGTH_PRECISION_RANGE = (4, 2500)  # standard deviations of 50% to 2%
+# Above 1, so that the many frames that can only guess do not pull the mean to the typical length.
+POOLING_EXPONENT = 2
+SILENCE_LENGTH_CM = 15  # with a weight of 1, which matters only if no frame is audible
 
 CLASSIFIER_WIDTH = 96
 CLASSIFIER_DEPTH = 3
@@ -44,6 +50,32 @@ class SensorHead(nn.Module):
 
     def convert_to_mm(self, z_scores: Tensor) -> Tensor:
         return torch.addcmul(self.mean_mm, self.std_mm, z_scores)
+
+
+class FrameLengthHead(nn.Module):
+    """Estimates the tract length from each frame of the last hidden layer."""
+
+    def __init__(self, width: int, config: FrameLengthConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.linear = nn.Linear(width, 2)
+        nn.init.normal_(self.linear.weight, std=LENGTH_INIT_STD)
+        nn.init.zeros_(self.linear.bias)
+
+    def forward(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the (batch, frames) logarithm of the length in cm, and of its precision."""
+        length_output, precision_output = self.linear(hidden).tanh().unbind(2)
+        return (
+            map_to_geometric_range(length_output, self.config.range_cm).log(),
+            map_to_geometric_range(precision_output, LOG_LENGTH_PRECISION_RANGE).log(),
+        )
+
+    def pool_length(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        """Return the (batch,) length in cm: the precision-weighted mean where `mask` is true."""
+        log_lengths, log_precisions = self(hidden)
+        weights = torch.exp(POOLING_EXPONENT * log_precisions) * mask
+        total = (weights * log_lengths).sum(1) + math.log(SILENCE_LENGTH_CM)
+        return torch.exp(total / (weights.sum(1) + 1))
 
 
 class LengthEstimator(nn.Module):

@@ -19,7 +19,7 @@ from learner.nn.features import (
     standardize_spectrum,
 )
 from learner.nn.frequency_grid import FrequencyGrid
-from learner.nn.heads import LengthEstimator, SensorHead
+from learner.nn.heads import FrameLengthHead, LengthEstimator, SensorHead
 from learner.nn.layers import ConvBlock, FrameHistory, to_module_tensor
 from learner.nn.precision import autocast
 from trm.errors import InputError
@@ -131,6 +131,9 @@ class InverseNetwork(nn.Module):
             nn.init.zeros_(layer.bias)
 
         self.sensor_head = SensorHead(config.width, config.sensors) if config.sensors else None
+        self.length_head: FrameLengthHead | None = None
+        if config.frame_length is not None:
+            self.length_head = FrameLengthHead(config.width, config.frame_length)
         self.length_estimator: LengthEstimator | None = None
         if config.length_estimator is not None:
             self.length_estimator = LengthEstimator(config.length_estimator)
@@ -174,7 +177,7 @@ class InverseNetwork(nn.Module):
             pitch, level_db = (
                 _trim_frames(each, self.context_frames) for each in (pitch, level_db)
             )
-        return InverseOutput(
+        output = InverseOutput(
             frame_outputs=frame_outputs,
             voice_outputs=voice_outputs,
             pitch=pitch,
@@ -183,6 +186,7 @@ class InverseNetwork(nn.Module):
             phone_logits=phone_logits,
             hidden=hidden.float(),
         )
+        return self._pool_length(output)
 
     def compute_frame_power(self, mel: Tensor) -> Tensor:
         """Estimate the waveform's mean square, (...), from (..., bins) log-mel values."""
@@ -225,13 +229,22 @@ class InverseNetwork(nn.Module):
             chunks.append(
                 self(mel[:, span], pitch[:, span], speaker_statistics, trims_context=True)
             )
-        return _concatenate_frames(chunks)
+        return self._pool_length(_concatenate_frames(chunks))
 
     @torch.no_grad()
     def infer_parameters(self, features: AudioFeatures) -> tuple[np.ndarray, np.ndarray]:
         """Return the (25,) voice and the (frames, 16) controls that imitate a whole clip."""
         parameters = self.decode_parameters(self.predict_outputs(features))
         return parameters.voices[0].cpu().numpy(), parameters.controls[0].cpu().numpy()
+
+    def _pool_length(self, output: InverseOutput) -> InverseOutput:
+        """Set the reference length from the frames of `output`, if the model estimates it so."""
+        if self.length_head is None:
+            return output
+        is_audible = output.level_db > self.config.articulatory_model.silent_level_db
+        with autocast(output.hidden.device, enabled=False):
+            length_cm = self.length_head.pool_length(output.hidden, is_audible)
+        return dataclasses.replace(output, reference_length_cm=length_cm)
 
     def _run_blocks(
         self, hidden: Tensor, history: FrameHistory | None, trims_context: bool
