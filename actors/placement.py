@@ -50,14 +50,14 @@ class Placement:
     def gpus_per_rank(self) -> int:
         return 1 if self.hardware.gpu_count else 0
 
-    def describe(self) -> str:
+    def describe_ranks(self) -> str:
         if self.gpus_per_rank:
             device = "a GPU"
         elif self.threads_per_rank == 1:
             device = "a core"
         else:
             device = f"{self.threads_per_rank} CPU threads"
-        return f"Learner: {self.world_size} ranks, each with {device}"
+        return f"Trainer: {self.world_size} ranks, each with {device}"
 
 
 def plan_placement(runtime: RuntimeConfig) -> Placement:

@@ -1,12 +1,14 @@
-"""Cluster resource queries and the actors' runtime environment. Imports no torch."""
+"""Cluster resource queries, and the actors' environment and compilation lock. Imports no torch."""
 
 from typing import Any
 
 import ray
 import yaml
+from filelock import BaseFileLock, FileLock
 
 from actors.ray_internals import HEAD_CONFIG_PATH
 from actors.session import find_cluster_address
+from learner.storage.cache_directory import get_cache_directory
 
 # By default glibc returns large blocks to the kernel at once, and the page faults that map them
 # again at every step cost more than the arithmetic on them.
@@ -58,3 +60,8 @@ def get_max_resource(resource: str) -> float:
             max_node_count += 1
         max_amount += max_node_count * node_type.get("resources", {}).get(resource, 0)
     return max(current_amount, max_amount)
+
+
+def lock_kernel_cache() -> BaseFileLock:
+    """Return the lock to hold while compiling. Concurrent compilation can corrupt numba's cache."""
+    return FileLock(get_cache_directory() / "compile.lock")

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from actors import ray_internals
 from learner.parallel.cores import count_available_cores
 from learner.training.errors import WorkerError
-from trm.errors import InputError
+from trm.errors import InputError, summarize_exception
 
 CONNECT_TIMEOUT_SECONDS = 2
 # A local object store holds this multiple of the training corpus, plus a fixed margin.
@@ -89,9 +89,8 @@ def _start_local_ray(corpus_bytes: int) -> str | None:
                 object_store_memory=compute_object_store_bytes(corpus_bytes),
             )
     except Exception as error:  # Ray raises plain `Exception` for its start-up timeouts.
-        cause = str(error).strip().partition("\n")[0]
         raise WorkerError(
-            f"Ray failed to start ({cause}): try again, or pass `without_ray`"
+            f"Ray failed to start ({summarize_exception(error)}): try again, or pass `without_ray`"
         ) from error
     return context.dashboard_url
 

@@ -23,7 +23,7 @@ from actors.resources import (
     get_current_node_id,
     get_max_resource,
 )
-from actors.synthesis_actor import SynthesisActor
+from actors.simulation_actors import SynthesisActor
 from learner.simulation.records import SynthesisShard
 from learner.training.errors import WorkerError
 from learner.training.metrics import MAX_WAIT_FRACTION
@@ -70,7 +70,8 @@ class RaySynthesisPool:
     autoscaler adds nodes. The first actor reserves no CPU and runs on the driver's node.
     """
 
-    def __init__(self, worker_count: int | None, cpus_per_worker: float) -> None:
+    def __init__(self, process_name: str, worker_count: int | None, cpus_per_worker: float) -> None:
+        self._process_name = process_name
         self._is_autoscaling = worker_count is None
         self._cpus_per_worker = cpus_per_worker
         self._ready_workers: list[SynthesisWorker] = []
@@ -194,7 +195,8 @@ class RaySynthesisPool:
             runtime_env=build_runtime_env(thread_count=1),
             scheduling_strategy=make_node_affinity(node_id, reserved_cpus) if node_id else "SPREAD",
         ).remote(name)
-        self._starting_workers[actor.warm_up.remote()] = SynthesisWorker(name, actor, reserved_cpus)
+        warm_up_ref = actor.warm_up.remote(self._process_name)
+        self._starting_workers[warm_up_ref] = SynthesisWorker(name, actor, reserved_cpus)
 
     def _register_ready_workers(self) -> None:
         """Mark the workers that have started as ready. Blocks only while none is ready."""

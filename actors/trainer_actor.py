@@ -6,20 +6,19 @@ import os
 import socket
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 import ray
 
-from actors.gpu_sharing import RankLocation, share_node_gpus
 from actors.monitoring import start_title_updates
-from actors.resources import get_current_node_id
+from actors.resources import get_current_node_id, lock_kernel_cache
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from ray.actor import ActorProxy
 
-    from actors.replay_actor import ReplayActor
+    from actors.simulation_actors import ReplayActor
     from learner.config import TrainingConfig
     from learner.corpus.examples import TrainingExample
     from learner.methods.base import Objective
@@ -30,6 +29,26 @@ if TYPE_CHECKING:
 
 PROCESS_GROUP_TIMEOUT = timedelta(minutes=5)
 SocketAddress = tuple[str, int]
+
+
+class RankLocation(NamedTuple):
+    node_id: str
+    gpu_id: str | None
+    """The rank's entry of the node's CUDA_VISIBLE_DEVICES, or None without a GPU."""
+
+
+def share_node_gpus(locations: Sequence[RankLocation], rank: int) -> str:
+    """Set CUDA_VISIBLE_DEVICES, before CUDA is initialized. Return the torch device of `rank`.
+
+    Ray shows each actor only its own GPU. NCCL needs to see a peer's GPU to reach it directly, over
+    NVLink or PCIe, so a node's ranks see all of their GPUs, as in Ray Train.
+    """
+    node_id, gpu_id = locations[rank]
+    if gpu_id is None:
+        return "cpu"
+    gpu_ids = [item.gpu_id for item in locations if item.node_id == node_id and item.gpu_id]
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpu_ids)
+    return f"cuda:{gpu_ids.index(gpu_id)}"
 
 
 class TrainerActor:
@@ -78,11 +97,11 @@ class TrainerActor:
         model: Objective,
         training_examples: Sequence[TrainingExample],
         validation_examples: Sequence[TrainingExample],
+        training_state: Arrays,
     ) -> None:
         """Join the process group, unless `rendezvous_address` is None, and build the trainer."""
         import torch
 
-        from actors.kernel_cache import lock_kernel_cache
         from learner.training.device_check import check_cuda
         from learner.training.trainer import Trainer
 
@@ -94,7 +113,13 @@ class TrainerActor:
         if rendezvous_address is not None:
             self._join_process_group(rendezvous_address, backend="nccl" if has_gpu else "gloo")
         self.trainer = Trainer(
-            model, training_examples, validation_examples, config, self._sample_replay, self._device
+            model,
+            training_examples,
+            validation_examples,
+            config,
+            self._sample_replay,
+            self._device,
+            training_state,
         )
 
     @ray.method
@@ -121,10 +146,6 @@ class TrainerActor:
     @ray.method
     def state_dict(self) -> TrainerState:
         return self.trainer.state_dict()
-
-    @ray.method
-    def load_state_dict(self, training_state: Arrays) -> None:
-        self.trainer.load_state_dict(training_state)
 
     @ray.method
     def set_status(self, status: str) -> None:

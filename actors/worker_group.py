@@ -21,8 +21,8 @@ from ray.exceptions import ObjectLostError, RayError, RayTaskError
 from actors.monitoring import MetricGauges
 from actors.placement import Placement
 from actors.ray_internals import get_ready_ref, make_node_affinity
-from actors.replay_actor import ReplayActor
 from actors.resources import build_runtime_env, get_current_node_id
+from actors.simulation_actors import ReplayActor
 from actors.synthesis_pool import RaySynthesisPool, SynthesisTask
 from actors.trainer_actor import TrainerActor
 from learner.simulation.replay_buffer import ReplayUpdate, merge_replay_updates
@@ -57,7 +57,6 @@ class RayWorkerGroup:
         self.hardware = placement.hardware
         self.trainer_actors: list[ActorProxy[TrainerActor]] = []
         self.replay_actors: list[ActorProxy[ReplayActor]] = []
-        self._stateful_actors: list[Any] = []  # the trainer and replay actors
         self._shard_row_counts: tuple[int, ...] = ()
         self._placement = placement
         self._dashboard_address = dashboard_address
@@ -65,10 +64,10 @@ class RayWorkerGroup:
         self._has_synthesis_pool = False
         self._round_index = 0
 
-    def describe(self) -> str:
+    def describe_workers(self) -> str:
         if self._dashboard_address is None:
-            return self._placement.describe()
-        return f"Dashboard: http://{self._dashboard_address}\n{self._placement.describe()}"
+            return self._placement.describe_ranks()
+        return f"Dashboard: http://{self._dashboard_address}\n{self._placement.describe_ranks()}"
 
     def start_workers(
         self,
@@ -78,7 +77,7 @@ class RayWorkerGroup:
         validation_examples: Sequence[TrainingExample],
         training_state: Arrays,
     ) -> None:
-        for actor in self._stateful_actors:
+        for actor in [*self.trainer_actors, *self.replay_actors]:
             ray.kill(actor)
         self._create_trainer_actors()
         self._wait_for_resources()
@@ -89,13 +88,23 @@ class RayWorkerGroup:
         # It is kept across restarts, because it holds no training state.
         if not self._has_synthesis_pool:
             self.synthesis_pool = RaySynthesisPool(
-                config.runtime.synthesis_worker_count, self._placement.cpus_per_synthesis_actor
+                config.simulator_name,
+                config.runtime.synthesis_worker_count,
+                self._placement.cpus_per_synthesis_actor,
             )
             self._has_synthesis_pool = True
-        self._build_trainers(config, model, training_examples, validation_examples)
-        if training_state:
-            state_ref = ray.put(training_state)
-            _get_results([actor.load_state_dict.remote(state_ref) for actor in self.trainer_actors])
+        address_ref: ObjectRef[Any] | None = None
+        if len(self.trainer_actors) > 1:
+            address_ref = self.trainer_actors[0].open_rendezvous.remote()
+        # One copy in the object store serves all ranks.
+        arguments = (model, training_examples, validation_examples, training_state)
+        refs: list[Any] = [ray.put(argument) for argument in arguments]
+        _get_results(
+            [
+                actor.build_trainer.remote(address_ref, config, *refs)
+                for actor in self.trainer_actors
+            ]
+        )
 
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         examples_ref = ray.put(examples)
@@ -160,7 +169,6 @@ class RayWorkerGroup:
                 scheduling_strategy=node_affinity,
             )
             self.trainer_actors.append(actor_class.remote(name, rank, placement.world_size))
-        self._stateful_actors = [*self.trainer_actors]
 
     def _create_replay_actors(self, config: TrainingConfig, node_ids: Sequence[str]) -> None:
         """Create one empty shard for each rank, on that rank's node."""
@@ -175,7 +183,6 @@ class RayWorkerGroup:
             self.replay_actors.append(
                 actor_class.remote(name, config.replay, config.seed, rank, len(node_ids))
             )
-        self._stateful_actors += self.replay_actors
 
     def _wait_for_resources(self) -> None:
         ready_refs = [get_ready_ref(actor) for actor in self.trainer_actors]
@@ -188,26 +195,6 @@ class RayWorkerGroup:
                 f"no {resource} became free for {len(unscheduled_refs)} of {len(ready_refs)} ranks "
                 f"within {SCHEDULING_TIMEOUT_SECONDS} s: another job may be using the cluster"
             )
-
-    def _build_trainers(
-        self,
-        config: TrainingConfig,
-        model: Objective,
-        training_examples: Sequence[TrainingExample],
-        validation_examples: Sequence[TrainingExample],
-    ) -> None:
-        address_ref: ObjectRef[Any] | None = None
-        if len(self.trainer_actors) > 1:
-            address_ref = self.trainer_actors[0].open_rendezvous.remote()
-        # One copy in the object store serves all ranks.
-        model_ref = ray.put(model)
-        training_ref = ray.put(training_examples)
-        validation_ref = ray.put(validation_examples)
-        completion_refs = [
-            actor.build_trainer.remote(address_ref, config, model_ref, training_ref, validation_ref)
-            for actor in self.trainer_actors
-        ]
-        _get_results(completion_refs)
 
     def _consume_results(
         self, tasks_by_rank: TasksByRank, consumers: Sequence[Callable[..., ObjectRef[T]]]

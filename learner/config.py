@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from trm.errors import InputError
 
 BYTES_PER_MEGABYTE = 10**6
+DEFAULT_SIMULATOR_NAME = "learner.processes.tube:SpeechProcess"
 
 Guide = Literal["none", "phones", "transcripts", "ema"]
 Settings = dict[str, Any]
@@ -171,6 +172,7 @@ class ImitateConfig(_ConfigGroup):
 
     name: ClassVar[str] = "imitate"
     uses_labels_and_variants: ClassVar[bool] = True
+    process_name: ClassVar[None] = None
 
     steps_per_iteration: int | None = declare_setting("steps", None)
     width: int | None = declare_setting("width", None)
@@ -270,8 +272,13 @@ class TrainingConfig(_ConfigGroup):
 
     @property
     def process_name(self) -> str | None:
-        """The `module:Class` of the forward process, or None for the tube."""
-        return self.method.process_name if isinstance(self.method, EmJEmConfig) else None
+        """The `module:Class` of the user's forward process, or None to train on recordings."""
+        return self.method.process_name
+
+    @property
+    def simulator_name(self) -> str:
+        """The `module:Class` of the forward process that the synthesis workers run."""
+        return self.process_name or DEFAULT_SIMULATOR_NAME
 
 
 @dataclass(frozen=True)

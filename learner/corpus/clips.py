@@ -16,9 +16,8 @@ from learner.audio.frontend import AudioFeatures, extract_features
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE, count_frames
 from learner.audio.segmentation import find_segments
-from learner.config import Guide
-from learner.corpus.examples import ClipAnnotations, TrainingExample
-from learner.corpus.labeler_targets import LabelerTargets
+from learner.config import GUIDE_SUPERVISION, Guide, Supervision
+from learner.corpus.examples import ClipAnnotations, LabelerTargets, TrainingExample
 from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval, crop_intervals, label_frames
 from learner.parallel.cores import count_affinity_cores
@@ -146,11 +145,13 @@ class Clip:
             ) from None
 
 
-def _find_phone_intervals(path: Path, samples: np.ndarray, guide: Guide) -> list[Interval]:
-    if guide == "none":
+def _find_phone_intervals(
+    path: Path, samples: np.ndarray, supervision: Supervision
+) -> list[Interval]:
+    if not supervision.uses_labels:
         return []
     intervals = find_phones(path, len(samples) / SAMPLE_RATE)
-    if intervals is None and guide == "transcripts":
+    if intervals is None and supervision.aligns_transcripts:
         try:
             alignment = align_recording(path, samples)
         except AlignmentError as error:
@@ -182,7 +183,7 @@ def read_clips(
     def read_file_clips(path: Path) -> list[Clip]:
         try:
             samples = read_recording(path, channel)
-            intervals = _find_phone_intervals(path, samples, guide)
+            intervals = _find_phone_intervals(path, samples, GUIDE_SUPERVISION[guide])
         except InputError as error:
             error_messages.append(str(error))
             return []

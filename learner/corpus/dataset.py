@@ -1,32 +1,47 @@
 """The clips of one training run, validated and split before training starts."""
 
+import functools
 import hashlib
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal
 
 import numpy as np
 
+from learner.audio.augmentation.degradation import add_noise
+from learner.audio.io.codec import encode_wav
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
+from learner.audio.snr import compute_baseline_snr
 from learner.audio.speech_presence import contains_speech
 from learner.config import BYTES_PER_MEGABYTE, DataConfig
-from learner.corpus import labeler_targets
 from learner.corpus.clips import Clip, read_clips
-from learner.corpus.examples import TrainingExample
+from learner.corpus.examples import LABELER_TARGET_BYTES_PER_FRAME, TrainingExample
 from learner.corpus.splits import HashedItem, shuffle_items, split_clips
-from learner.corpus.synthetic import ensure_synthetic_corpus
+from learner.storage.array_cache import CACHE_VERSION
+from learner.storage.atomic import write_atomically
+from learner.storage.cache_directory import get_cache_directory
 from learner.storage.discovery import find_recordings
+from trm.babble import generate_babble
 from trm.errors import InputError
+from trm.synthesis import synthesize
 
 logger = logging.getLogger(__name__)
 
 BYTES_PER_FRAME = 200  # of a TrainingExample, on average
 MAX_REPORTED_DUPLICATES = 10
 FINGERPRINT_LENGTH = 16  # hexadecimal digits
+BABBLE_CLIP_COUNT = 120
+BABBLE_CLIP_SECONDS = 2
+BABBLE_HEADROOM_GAIN = 0.5
+BABBLE_NOISE_SNR_DB = 45
 
 
 @dataclass(frozen=True)
 class Dataset:
+    has_audio: ClassVar[Literal[True]] = True
+
     training_clips: list[Clip]
     validation_clips: list[Clip]
     unscored_clips: list[Clip] = field(default_factory=list)
@@ -46,6 +61,12 @@ class Dataset:
 
     def load_validation_examples(self) -> list[TrainingExample]:
         return [clip.load_examples()[0] for clip in self.validation_clips]
+
+    @functools.cached_property
+    def baseline_snr(self) -> float:
+        """The mean over the validation clips of the SNR of a clip's mean spectrum, in dB."""
+        examples = self.load_validation_examples()
+        return float(np.mean([compute_baseline_snr(each.get_observation()) for each in examples]))
 
     def fits_in_memory(self, max_megabytes: int) -> bool:
         return _estimate_bytes(self.training_clips) <= max_megabytes * BYTES_PER_MEGABYTE
@@ -80,7 +101,7 @@ def _estimate_bytes(clips: Iterable[Clip]) -> int:
     for clip in clips:
         total_bytes += clip.frame_count * (clip.variant_count + 1) * BYTES_PER_FRAME
         if clip.labeler_digest is not None:
-            total_bytes += clip.frame_count * labeler_targets.BYTES_PER_FRAME
+            total_bytes += clip.frame_count * LABELER_TARGET_BYTES_PER_FRAME
     return total_bytes
 
 
@@ -95,16 +116,34 @@ def load_dataset(config: DataConfig, seed: int) -> Dataset:
     if not validation_clips:
         training_clips, validation_clips = _split_with_speech(training_clips, seed)
     check_disjoint(training_clips, validation_clips)
-    if config.guide != "none" and not any(clip.has_phone_labels for clip in training_clips):
-        raise InputError(f"`guide` {config.guide}: no training clip has phone labels")
+    if config.supervision.uses_labels and not any(clip.has_phone_labels for clip in training_clips):
+        raise InputError(
+            f"`guide` {config.guide}: no training clip has phone labels, of {len(training_clips)}"
+        )
     speech_clips, unscored_clips = _partition_by_speech(validation_clips)
     for clip in unscored_clips:
         start_seconds, end_seconds = clip.span.start / SAMPLE_RATE, clip.span.stop / SAMPLE_RATE
         message = "%s: has no speech from %.1f to %.1f s, which is left out of validation"
         logger.warning(message, clip.path, start_seconds, end_seconds)
     if not speech_clips:
-        raise InputError("no validation clip has speech")
+        raise InputError(f"none of the {len(validation_clips)} validation clips has speech")
     return Dataset(training_clips, speech_clips, unscored_clips)
+
+
+def ensure_synthetic_corpus() -> Path:
+    """Return the cache directory of a corpus of the tube's babble, writing any missing clip."""
+    directory = get_cache_directory() / f"practice-{CACHE_VERSION}"
+    for index in range(BABBLE_CLIP_COUNT):
+        path = directory / f"babble-{index:03}.wav"
+        if path.exists():
+            continue
+        rng = np.random.default_rng([index, BABBLE_CLIP_COUNT])
+        (waveform,) = synthesize(
+            [generate_babble(rng, BABBLE_CLIP_SECONDS * FRAME_RATE)], SAMPLE_RATE
+        )
+        samples = add_noise(BABBLE_HEADROOM_GAIN * waveform, rng, BABBLE_NOISE_SNR_DB)
+        write_atomically(path, encode_wav(samples, subtype="PCM_16"), durable=False)
+    return directory
 
 
 def _partition_by_speech(clips: Iterable[Clip]) -> tuple[list[Clip], list[Clip]]:

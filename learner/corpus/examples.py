@@ -6,7 +6,29 @@ import numpy as np
 
 from learner.audio.frontend import AudioFeatures
 from learner.audio.mel import REFERENCE_RMS, apply_gain_to_mel
-from learner.corpus.labeler_targets import LabelerTargets
+
+COMPONENT_COUNT = 128
+LABELER_TARGET_BYTES_PER_FRAME = 420
+
+
+@dataclass(frozen=True)
+class LabelerTargets:
+    """Model-labelled targets, in float16. All variants of a clip share one instance."""
+
+    sensors: np.ndarray
+    """(frames, 12) z-scores of the sensor channels."""
+    tract_radii: np.ndarray
+    """(frames, 8) r2 to r8 and the velum, in cm."""
+    closures: np.ndarray
+    """(frames, 7) the probability that each of r2 to r8 is closed."""
+    phone_probabilities: np.ndarray
+    """(frames, phones)"""
+    components: np.ndarray
+    """(frames, COMPONENT_COUNT) scaled principal components of the speech encoder's features."""
+    formants_hz: np.ndarray
+    """(frames, 3) measured F1 to F3 in oral vowels and glides; NaN elsewhere."""
+    length_cm: np.ndarray
+    """() the tract length that the formants imply."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +63,12 @@ class TrainingExample:
     def is_degraded(self) -> bool:
         return self.clean_features is not self.features
 
-    def get_unnormalized_mel(self) -> np.ndarray:
+    @property
+    def rms(self) -> float | None:
+        """The level at which an imitation is scored."""
+        return float(self.features.rms)
+
+    def get_observation(self) -> np.ndarray:
         """Return the clean spectrogram at the recording's own level."""
         gain = self.features.speech_level / REFERENCE_RMS
         return apply_gain_to_mel(self.clean_features.input_mel, gain)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -20,15 +21,21 @@ class Observation:
     """(frames, columns) float32."""
     path: Path
     digest: str
+    rms: ClassVar[None] = None  # an observation has no level
 
     @property
     def frame_count(self) -> int:
         return len(self.values)
 
+    def get_observation(self) -> np.ndarray:
+        return self.values
+
 
 @dataclass(frozen=True)
 class ObservationDataset:
     """The counterpart of `Dataset` for observations, which are all held in memory."""
+
+    has_audio: ClassVar[Literal[False]] = False
 
     training_clips: list[Observation]
     validation_clips: list[Observation]
@@ -66,8 +73,8 @@ def load_observations(config: DataConfig, seed: int) -> ObservationDataset:
     byte_count = sum(_open_array(path).size * 4 for path in training_paths + validation_paths)
     if byte_count > config.corpus_megabytes * BYTES_PER_MEGABYTE:
         raise InputError(
-            f"the observations need {byte_count / BYTES_PER_MEGABYTE:.0f} MB as float32: "
-            "raise `corpus_megabytes`"
+            f"the observations need {byte_count / BYTES_PER_MEGABYTE:.0f} MB as float32, "
+            f"but `corpus_megabytes` is {config.corpus_megabytes}"
         )
     training, validation = _read_observations(training_paths), _read_observations(validation_paths)
     first = training[0]

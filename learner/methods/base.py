@@ -1,4 +1,4 @@
-"""The interfaces between a training method and the trainer."""
+"""The interfaces between a training method and the trainer, and the default batch sizes."""
 
 import dataclasses
 import math
@@ -6,25 +6,30 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from learner.audio.frontend import AudioFeatures
-from learner.audio.snr import compute_sentence_snr
 from learner.config import HardwareResources, TrainingConfig, require_resolved
 from learner.corpus.examples import TrainingExample
 from learner.model_config import ModelConfig
 from learner.nn.emjem import EmJEmNetwork
 from learner.nn.inverse import InverseNetwork
 from learner.nn.layers import upload_tensor
+from learner.simulation.protocol import load_process
 from learner.simulation.records import Request, SynthesisRequest, SynthesisResult, TargetRms
 
 # Returns `count` rows from `start` of the replay buffer's shuffle for `epoch`.
 ReplaySampler = Callable[[int, int, int], list[SynthesisResult]]  # (epoch, start, count)
 Losses = dict[str, Tensor]
+
+MANY_CORES_THRESHOLD = 8
+MANY_CORES_BATCH_SIZE = 48
+ACTIVATION_BUDGET_BYTES = 8e9  # half of a 16 GB card; the rest holds weights, gradients and scratch
+MIN_MICRO_BATCH_LIMIT = 2
 
 
 @dataclass(frozen=True)
@@ -150,6 +155,9 @@ class TrainingMethod(ABC):
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         """Replace the examples that batches are drawn from."""
 
+    def initialize_model(self, examples: Sequence[TrainingExample]) -> None:  # noqa: B027
+        """Fit what a new run needs before its first step. Not called after a checkpoint."""
+
     def reseed(self, step: int) -> None:
         """Start a new random stream, so that a resumed run does not repeat its first batches."""
         self.rng = np.random.default_rng([self.config.seed, self.rank, step])
@@ -178,4 +186,38 @@ class TrainingMethod(ABC):
 
     def score_result(self, example: TrainingExample, result: SynthesisResult) -> float:
         """Return how well `result` imitates a validation example. Higher is better."""
-        return compute_sentence_snr(example.get_unnormalized_mel(), result.mel)
+        process = load_process(self.config.simulator_name)
+        return float(process.score(example.get_observation(), result.observation))
+
+
+class DefaultBatchSizes(NamedTuple):
+    """A method's examples in one step."""
+
+    cpu: int  # over all ranks, below MANY_CORES_THRESHOLD
+    per_gpu: int
+
+
+def count_training_gpus(config: TrainingConfig, hardware: HardwareResources) -> int:
+    return min(config.runtime.world_size or hardware.gpu_count, hardware.gpu_count)
+
+
+def resolve_batch_sizes(
+    config: TrainingConfig,
+    hardware: HardwareResources,
+    defaults: DefaultBatchSizes,
+    example_bytes: int,
+) -> TrainingConfig:
+    """Fill in automatic batch sizes. `example_bytes` is what autograd saves for one example."""
+    if gpu_count := count_training_gpus(config, hardware):
+        default_batch_size = gpu_count * defaults.per_gpu
+    elif hardware.core_count >= MANY_CORES_THRESHOLD:
+        default_batch_size = MANY_CORES_BATCH_SIZE
+    else:
+        default_batch_size = defaults.cpu
+    default_limit = max(int(ACTIVATION_BUDGET_BYTES / example_bytes), MIN_MICRO_BATCH_LIMIT)
+    optimizer = dataclasses.replace(
+        config.optimizer,
+        batch_size=config.optimizer.batch_size or default_batch_size,
+        max_micro_batch_size=config.optimizer.max_micro_batch_size or default_limit,
+    )
+    return dataclasses.replace(config, optimizer=optimizer)

@@ -1,1 +1,1 @@
-"""What synthesis workers run, and the buffer that stores their results. No torch."""
+"""The built-in forward process: the tube. No torch."""

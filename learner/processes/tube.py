@@ -1,13 +1,11 @@
 """The tube as a forward process: requests in, spectrograms out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 import trm
-from learner.audio.levels import compute_gain, compute_rms
+from learner.audio.levels import compute_gain, compute_rms_gain
 from learner.audio.mel import FRAME_RATE, HOP_LENGTH, REFERENCE_RMS, SAMPLE_RATE, compute_log_mel
 from learner.audio.snr import compute_sentence_snr
 from learner.model_config import EMJEM_SAMPLING_GAIN, EmJEmModelConfig
@@ -19,11 +17,8 @@ from learner.simulation.records import (
     Request,
     SynthesisRequest,
     SynthesisResult,
-    SynthesisShard,
     TargetPeak,
     TargetRms,
-    decode_requests,
-    encode_results,
 )
 from trm.babble import generate_utterance, sample_phones
 from trm.errors import InputError
@@ -34,40 +29,37 @@ BABBLE_LEVEL = TargetRms(0.7 * REFERENCE_RMS)
 BABBLE_SEED_RANGE = (1, 2**24)
 # Negative draws become 0, so a third of the babble keeps the unperturbed posture targets.
 PERTURBATION_SCALE_RANGE = (-0.5, 1.0)
-WARM_UP_FRAME_COUNT = 8
 
 
 class TubeProcess:
-    """The tube as a `ForwardProcess`, whose observations are log-mel spectrograms.
-
-    Training on recordings calls `synthesize_requests` in place of `simulate`, to synthesize
-    several clips at once, and to validate at each recording's level.
-    """
+    """The tube as a `ForwardProcess`, in EmJEm's ranges. Observations are log-mel spectrograms."""
 
     def __init__(self) -> None:
         config = EmJEmModelConfig()
         self.parameter_spec = ParameterSpec(config.control_ranges, config.voice_ranges)
         self._fixed_voice = config.fixed_voice
-        self._level = FixedGain(EMJEM_SAMPLING_GAIN)
 
     def simulate(self, controls: np.ndarray, constants: np.ndarray) -> np.ndarray:
         values = self._fixed_voice | dict(zip(self.parameter_spec.constants, constants))
         voice = np.array([values[parameter.name] for parameter in VOICE])
-        (result,) = synthesize_results([SynthesisRequest(voice, controls, self._level)])
-        return result.mel
+        request = SynthesisRequest(voice, controls, FixedGain(EMJEM_SAMPLING_GAIN))
+        return synthesize_results([request])[0].observation
 
     def score(self, observation: np.ndarray, simulation: np.ndarray) -> float:
         return compute_sentence_snr(observation, simulation)
 
 
-@dataclass(frozen=True)
-class _Trajectory:
-    """A request whose babble, if any, has been generated."""
+class SpeechProcess(TubeProcess):
+    """The tube as a `BatchProcess`, which training on recordings uses.
 
-    voice: np.ndarray
-    controls: np.ndarray
-    level: Level
-    phones: np.ndarray | None = None
+    A request's constants are all 25 voice parameters, and a result's labels are phone indices.
+    """
+
+    frame_rate = FRAME_RATE
+    observation_dtype = np.float16
+
+    def simulate_batch(self, requests: Sequence[Request]) -> list[SynthesisResult]:
+        return synthesize_results(requests)
 
 
 def build_utterance(voice: np.ndarray, controls: np.ndarray) -> trm.Utterance:
@@ -86,50 +78,39 @@ def make_babble_requests(
     return [BabbleRequest(seed, frame_count, BABBLE_LEVEL) for seed in seeds]
 
 
-def synthesize_requests(requests: pa.Table) -> SynthesisShard:
-    """Call `synthesize_results` on the rows of a table."""
-    results = synthesize_results(decode_requests(requests))
-    return SynthesisShard(
-        results=encode_results(results),
-        skipped_count=len(requests) - len(results),
-        duration_seconds=sum(len(result.mel) for result in results) / FRAME_RATE,
-    )
-
-
 def synthesize_results(requests: Sequence[Request]) -> list[SynthesisResult]:
     """Synthesize each request. Those with invalid parameters or non-finite output are skipped."""
-    trajectories, utterances = [], []
-    for request in requests:
-        trajectory = _build_trajectory(request)
+    valid_requests, utterances = [], []
+    for request, phones in map(_expand_babble, requests):
         try:
-            utterance = build_utterance(trajectory.voice, trajectory.controls)
+            utterance = build_utterance(request.constants, request.controls)
             utterance.validate()
         except InputError:
             continue
-        trajectories.append(trajectory)
+        valid_requests.append((request, phones))
         utterances.append(utterance)
 
     results = []
     waveforms = trm.synthesize(utterances, SAMPLE_RATE, scale=False)
-    for trajectory, waveform in zip(trajectories, waveforms, strict=True):
-        if np.isfinite(waveform).all() and np.isfinite(trajectory.level.value):
-            results.append(_build_result(trajectory, waveform))
+    for (request, phones), waveform in zip(valid_requests, waveforms, strict=True):
+        if np.isfinite(waveform).all() and np.isfinite(request.level.value):
+            gain = _compute_level_gain(request.level, waveform)
+            # One hop of padding guarantees a mel frame for every control frame.
+            padded_waveform = np.pad(waveform * np.float32(gain), (0, HOP_LENGTH))
+            mel = compute_log_mel(padded_waveform)[: len(request.controls)]
+            results.append(SynthesisResult(request.constants, request.controls, gain, mel, phones))
     return results
 
 
-def warm_up_kernel() -> None:
-    """Compile the tube's kernel, or load it from numba's cache."""
-    synthesize_results(make_babble_requests(np.random.default_rng(0), 1, WARM_UP_FRAME_COUNT))
-
-
-def _build_trajectory(request: Request) -> _Trajectory:
+def _expand_babble(request: Request) -> tuple[SynthesisRequest, np.ndarray | None]:
+    """Return the request with explicit parameters and, for babble, each frame's phone index."""
     if not isinstance(request, BabbleRequest):
-        return _Trajectory(request.voice, request.controls, request.level)
+        return request, None
     rng = np.random.default_rng(request.seed)
     phones, phone_progress = sample_phones(rng, request.frame_count)
     perturbation_scale = max(rng.uniform(*PERTURBATION_SCALE_RANGE), 0)
     utterance = generate_utterance(rng, phones, phone_progress, perturbation_scale)
-    return _Trajectory(utterance.voice, utterance.controls, request.level, phones)
+    return SynthesisRequest(utterance.voice, utterance.controls, request.level), phones
 
 
 def _compute_level_gain(level: Level, waveform: np.ndarray) -> float:
@@ -137,14 +118,6 @@ def _compute_level_gain(level: Level, waveform: np.ndarray) -> float:
         case FixedGain(gain):
             return gain
         case TargetRms(rms):
-            return compute_gain(rms, compute_rms(waveform))
+            return compute_rms_gain(rms, waveform)
         case TargetPeak(peak):
             return compute_gain(peak, float(abs(waveform).max()))
-
-
-def _build_result(trajectory: _Trajectory, waveform: np.ndarray) -> SynthesisResult:
-    gain = _compute_level_gain(trajectory.level, waveform)
-    # One hop of padding guarantees a mel frame for every control frame.
-    padded_waveform = np.pad(waveform * np.float32(gain), (0, HOP_LENGTH))
-    mel = compute_log_mel(padded_waveform)[: len(trajectory.controls)]
-    return SynthesisResult(trajectory.voice, trajectory.controls, gain, mel, trajectory.phones)

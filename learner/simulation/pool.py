@@ -8,9 +8,8 @@ from typing import Protocol
 import pyarrow as pa
 
 from learner.parallel.lifetime import initialize_worker
-from learner.processes.tube import warm_up_kernel
-from learner.simulation.execution import simulate_requests
-from learner.simulation.records import SynthesisShard, select_shard
+from learner.simulation.execution import simulate_midpoint, simulate_requests
+from learner.simulation.records import SynthesisShard, get_process_name, select_shard
 
 
 class SynthesisPool(Protocol):
@@ -42,7 +41,11 @@ class ProcessSynthesisPool:
 
     def submit(self, requests: pa.Table) -> list[Future[SynthesisShard]]:
         if self._executor is None:
-            self._executor = self._start_executor()
+            # Compile in the parent: concurrent compilation can corrupt numba's cache.
+            simulate_midpoint(get_process_name(requests))
+            os.environ["OPENBLAS_NUM_THREADS"] = "1"
+            context = multiprocessing.get_context("spawn")
+            self._executor = ProcessPoolExecutor(self.process_count, context, initialize_worker)
         shard_count = min(self.process_count, len(requests))
         return [
             self._executor.submit(simulate_requests, select_shard(requests, index, shard_count))
@@ -53,10 +56,3 @@ class ProcessSynthesisPool:
         if self._executor is not None:
             self._executor.shutdown(cancel_futures=True)
             self._executor = None
-
-    def _start_executor(self) -> ProcessPoolExecutor:
-        # Compile in the parent: concurrent compilation can corrupt numba's cache.
-        warm_up_kernel()
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        context = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(self.process_count, context, initialize_worker)

@@ -1,4 +1,4 @@
-"""The `ForwardProcess` protocol, and loading the implementation that a user names."""
+"""The `ForwardProcess` protocol, and loading an implementation by name."""
 
 import functools
 import math
@@ -51,7 +51,8 @@ def load_process(name: str) -> ForwardProcess:
 
     This runs the module's code, so `name` must come from the user and never from a model file.
     """
-    if os.getcwd() not in sys.path:
+    is_imported = name.partition(".")[0] in sys.modules
+    if not is_imported and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
         process = pkgutil.resolve_name(name)()

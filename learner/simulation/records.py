@@ -2,8 +2,6 @@
 
 Tables are what crosses process boundaries and what the replay buffer stores. Arrays are rounded
 to the column's type on encoding, and decoded as read-only views of the table's memory.
-
-For a forward process other than the tube, `voice` holds its constants and `mel` its observation.
 """
 
 from collections.abc import Sequence
@@ -39,22 +37,22 @@ class TargetPeak:
     value: float
 
 
-Level = FixedGain | TargetRms | TargetPeak
+Level = FixedGain | TargetRms | TargetPeak  # only a process that outputs a waveform applies it
 _LEVEL_TYPES = (FixedGain, TargetRms, TargetPeak)  # indexed by the `level_type` column
 
 
 @dataclass(frozen=True)
 class SynthesisRequest:
-    """Synthesize `controls` (frames, control count) with the per-utterance parameters `voice`."""
+    """Simulate (frames, controls) `controls`, with (constants,) values for all of the frames."""
 
-    voice: np.ndarray
+    constants: np.ndarray
     controls: np.ndarray
-    level: Level
+    level: Level = FixedGain(1)
 
 
 @dataclass(frozen=True)
 class BabbleRequest:
-    """Generate `frame_count` frames of babble from `seed`, and synthesize them."""
+    """Let the process draw `frame_count` frames of its own parameters from `seed`."""
 
     seed: int
     frame_count: int
@@ -66,18 +64,18 @@ Request = SynthesisRequest | BabbleRequest
 
 @dataclass(frozen=True)
 class SynthesisResult:
-    """Parameters and the spectrogram (frames, bins) that they produce when scaled by `gain`."""
+    """Parameters and the (frames, columns) observation that they produce at `gain`."""
 
-    voice: np.ndarray
+    constants: np.ndarray
     controls: np.ndarray
     gain: float
-    mel: np.ndarray
-    phones: np.ndarray | None = None
-    """For babble, the phone index of each frame."""
+    observation: np.ndarray
+    labels: np.ndarray | None = None
+    """For babble, the (frames,) class index of each frame."""
 
     @property
     def is_babble(self) -> bool:
-        return self.phones is not None
+        return self.labels is not None
 
 
 @dataclass(frozen=True)
@@ -87,21 +85,23 @@ class SynthesisShard:
     results: pa.Table
     skipped_count: int
     """Requests that were invalid, and so have no row in `results`."""
-    duration_seconds: float
-    """The total duration of the synthesized audio."""
+    frame_count: int
+    """The total over `results`."""
 
 
-def encode_requests(requests: Sequence[Request], process_name: str | None = None) -> pa.Table:
+def encode_requests(requests: Sequence[Request], process_name: str) -> pa.Table:
     """Return one row per request. Columns that a request's type lacks are null.
 
-    The table names the forward process that is to simulate it. None is the tube.
+    The table names the `module:Class` of the forward process that is to simulate it.
     """
     explicit = [item if isinstance(item, SynthesisRequest) else None for item in requests]
     babble = [item if isinstance(item, BabbleRequest) else None for item in requests]
     level_types = [_LEVEL_TYPES.index(type(item.level)) for item in requests]
     return pa.table(
         {
-            "voice": _encode_vectors([item.voice if item else None for item in explicit], "f4"),
+            "constants": _encode_vectors(
+                [item.constants if item else None for item in explicit], "f4"
+            ),
             **_encode_matrices(
                 "controls", [item.controls if item else None for item in explicit], "f4"
             ),
@@ -112,46 +112,47 @@ def encode_requests(requests: Sequence[Request], process_name: str | None = None
             "level_type": pa.array(level_types, pa.int8()),
             "level": pa.array([item.level.value for item in requests], pa.float32()),
         },
-        metadata=process_name and {PROCESS_METADATA_KEY: process_name},
+        metadata={PROCESS_METADATA_KEY: process_name},
     )
 
 
-def get_process_name(requests: pa.Table) -> str | None:
-    return (requests.schema.metadata or {}).get(PROCESS_METADATA_KEY, b"").decode() or None
+def get_process_name(requests: pa.Table) -> str:
+    return requests.schema.metadata[PROCESS_METADATA_KEY].decode()
 
 
 def decode_requests(table: pa.Table) -> list[Request]:
     scalar_rows = table.select(["seed", "frame_count", "level_type", "level"]).to_pylist()
-    voices, control_tracks = _decode_vectors(table["voice"]), _decode_matrices(table, "controls")
+    parameters = zip(_decode_vectors(table["constants"]), _decode_matrices(table, "controls"))
     requests: list[Request] = []
-    for row, voice, controls in zip(scalar_rows, voices, control_tracks, strict=True):
+    for row, (constants, controls) in zip(scalar_rows, parameters, strict=True):
         level = _LEVEL_TYPES[row["level_type"]](row["level"])
         if row["seed"] is None:
-            requests.append(SynthesisRequest(voice, controls, level))
+            requests.append(SynthesisRequest(constants, controls, level))
         else:
             requests.append(BabbleRequest(row["seed"], row["frame_count"], level))
     return requests
 
 
-def encode_results(results: Sequence[SynthesisResult], mel_dtype: DTypeLike = "f2") -> pa.Table:
+def encode_results(results: Sequence[SynthesisResult], dtype: DTypeLike) -> pa.Table:
+    """Return one row per result, with its observation rounded to `dtype`."""
     return pa.table(
         {
-            "voice": _encode_vectors([result.voice for result in results], "f4"),
+            "constants": _encode_vectors([result.constants for result in results], "f4"),
             **_encode_matrices("controls", [result.controls for result in results], "f4"),
             "gain": pa.array([result.gain for result in results], pa.float32()),
-            **_encode_matrices("mel", [result.mel for result in results], mel_dtype),
-            "phones": _encode_vectors([result.phones for result in results], "i1"),
+            **_encode_matrices("observation", [result.observation for result in results], dtype),
+            "labels": _encode_vectors([result.labels for result in results], "i1"),
         }
     )
 
 
 def decode_results(table: pa.Table) -> list[SynthesisResult]:
     rows = zip(
-        _decode_vectors(table["voice"]),
+        _decode_vectors(table["constants"]),
         _decode_matrices(table, "controls"),
         table["gain"].to_pylist(),
-        _decode_matrices(table, "mel"),
-        _decode_vectors(table["phones"]),
+        _decode_matrices(table, "observation"),
+        _decode_vectors(table["labels"]),
         strict=True,
     )
     return [SynthesisResult(*row) for row in rows]

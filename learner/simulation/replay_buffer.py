@@ -22,7 +22,7 @@ class ReplayUpdate:
     shard_row_counts: tuple[int, ...]
     byte_count: int
     mean_age_rounds: float
-    synthesized_seconds: float
+    new_frame_count: int
     skipped_count: int
     pool_metrics: dict[str, float] = field(default_factory=dict)
     """Gauges of the synthesis pool, which a worker group may add."""
@@ -32,13 +32,11 @@ class ReplayUpdate:
         return sum(self.shard_row_counts)
 
     def to_metrics(self) -> dict[str, float]:
-        """Return the values under their metrics.jsonl keys."""
+        """Return the size and the gauges under their metrics.jsonl keys."""
         return {
             "replay_pairs": self.row_count,
             "replay_bytes": self.byte_count,
             "replay_age": self.mean_age_rounds,
-            "spoken_seconds": self.synthesized_seconds,
-            "skipped_pairs": self.skipped_count,
             **self.pool_metrics,
         }
 
@@ -51,7 +49,7 @@ def merge_replay_updates(updates: Sequence[ReplayUpdate]) -> ReplayUpdate:
         shard_row_counts=row_counts,
         byte_count=sum(update.byte_count for update in updates),
         mean_age_rounds=age_sum / max(sum(row_counts), 1),
-        synthesized_seconds=sum(update.synthesized_seconds for update in updates),
+        new_frame_count=sum(update.new_frame_count for update in updates),
         skipped_count=sum(update.skipped_count for update in updates),
     )
 
@@ -101,7 +99,7 @@ class ReplayBuffer:
             shard_row_counts=(len(self),),
             byte_count=self.byte_count,
             mean_age_rounds=self._compute_mean_age(),
-            synthesized_seconds=sum(shard.duration_seconds for shard in shards),
+            new_frame_count=sum(shard.frame_count for shard in shards),
             skipped_count=sum(shard.skipped_count for shard in shards),
         )
 

@@ -1,5 +1,6 @@
 """The run directory: its lock, checkpoints, settings and metrics. Only the driver writes to it."""
 
+import dataclasses
 import json
 import time
 import uuid
@@ -11,9 +12,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from learner.alignment.layouts import get_speaker_names
 from learner.config import HardwareResources, TrainingConfig, config_to_settings
 from learner.corpus.dataset import Dataset
-from learner.corpus.layouts import get_speaker_names
 from learner.corpus.observations import AnyDataset
 from learner.methods.base import Objective
 from learner.methods.registry import build_objective
@@ -27,14 +28,14 @@ from learner.storage.model_file import (
     read_model_file,
     write_model_file,
 )
-from learner.training.defaults import (
+from learner.training.loop import IterationResult
+from learner.training.metrics import Metrics
+from learner.training.settings import (
+    describe_setting_changes,
     inherit_architecture,
     inherit_stored_sizes,
     resolve_default_sizes,
 )
-from learner.training.loop import IterationResult
-from learner.training.metrics import Metrics
-from learner.training.resume import describe_setting_changes
 from learner.training.trainer import TrainerState
 from trm.errors import InputError
 
@@ -51,7 +52,7 @@ def lock_run_directory(config: TrainingConfig) -> Iterator[Path]:
     """Yield the run directory, locked against other drivers. It is empty unless resumed."""
     directory = config.output_directory or make_unique_path(DEFAULT_PARENT_DIRECTORY)
     if config.resume and not directory.is_dir():
-        raise InputError(f"{directory}: there is no run here to resume")
+        raise InputError(f"{directory}: is not a directory, so there is no run to resume")
     try:
         directory.mkdir(parents=True, exist_ok=True)
         lock = FileLock(directory / LOCK_FILE, timeout=0).acquire()
@@ -96,7 +97,9 @@ class TrainingRun:
         self._start_time = start_time
 
         # A driver that was killed before its first checkpoint left nothing, and starts again.
-        if config.resume and (directory / LAST_CHECKPOINT).exists():
+        if not (directory / LAST_CHECKPOINT).exists():
+            config = dataclasses.replace(config, resume=False)
+        if config.resume:
             self._resume_checkpoint(config, directory / LAST_CHECKPOINT)
         elif config.start_from is not None:
             self._load_initial_model(config, config.start_from)
@@ -114,7 +117,7 @@ class TrainingRun:
     def best_metrics(self) -> Metrics:
         """The row of `history` whose model is the best checkpoint."""
         candidates = self.history
-        if self.config.data.guide != "none" and len(candidates) > 1:
+        if self.config.data.supervision.uses_labels and len(candidates) > 1:
             # Phone supervision lowers the SNR, so the starting model would always win.
             candidates = candidates[1:]
         return max(candidates, key=lambda metrics: metrics["valid_snr"])
@@ -152,7 +155,7 @@ class TrainingRun:
         has_fewer_clips = (
             len(self.dataset.validation_clips) < checkpoint.card["data"]["valid_clips"]
         )
-        if has_fewer_clips and isinstance(self.dataset, Dataset):
+        if has_fewer_clips and self.dataset.has_audio:
             # The run began by scoring clips without speech, and its SNRs must stay comparable.
             held_out_clips = self.dataset.validation_clips + self.dataset.unscored_clips
             self.dataset = Dataset(self.dataset.training_clips, held_out_clips)

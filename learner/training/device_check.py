@@ -14,7 +14,7 @@ from learner.simulation.pool import InlineSynthesisPool
 from learner.simulation.replay_buffer import ReplayBuffer
 from learner.training.trainer import Trainer
 from trm.babble import generate_babble
-from trm.errors import InputError
+from trm.errors import InputError, summarize_exception
 from trm.synthesis import synthesize
 
 # The first step pretrains on babble. The second imitates, and so runs every loss.
@@ -34,7 +34,7 @@ def check_cuda() -> None:
         (matrix @ matrix).sum().item()
     except (RuntimeError, AssertionError) as error:
         raise InputError(
-            f"torch cannot use the GPU ({_summarize_error(error)}). {CUDA_INSTALL_ADVICE}"
+            f"torch cannot use the GPU ({summarize_exception(error)}). {CUDA_INSTALL_ADVICE}"
         ) from None
     check_training_step("cuda")
     torch.cuda.empty_cache()
@@ -58,7 +58,7 @@ def check_training_step(device: str) -> None:
             _train_trial_round(device)
     except Exception as error:  # Drivers, libraries and compilers raise many different types.
         raise InputError(
-            f"a training step failed on the device {device} ({_summarize_error(error)})"
+            f"a training step failed on the device {device} ({summarize_exception(error)})"
         ) from error
 
 
@@ -83,7 +83,3 @@ def _synthesize_example() -> TrainingExample:
         phones=np.full(frame_count, UNLABELED), phone_progress=np.zeros(frame_count, np.float32)
     )
     return TrainingExample(features, features, annotations, np.arange(frame_count, dtype=np.int32))
-
-
-def _summarize_error(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

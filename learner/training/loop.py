@@ -9,6 +9,7 @@ import numpy as np
 
 from learner.config import TrainingConfig
 from learner.methods.registry import METHODS
+from learner.simulation.execution import load_batch_process
 from learner.simulation.replay_buffer import ReplayUpdate
 from learner.training.errors import TrainingError
 from learner.training.metrics import IterationTotals, Metrics
@@ -27,6 +28,7 @@ def run_iterations(
 ) -> Iterator[IterationResult]:
     """Run `first_iteration` to `config.iteration_count`, inclusive. Iteration 0 only validates."""
     method = METHODS[config.method.name]
+    frame_rate = load_batch_process(config.simulator_name).frame_rate
     if first_iteration == 0:
         yield _run_validation(workers, 0, {})
     if method.overlaps_synthesis:  # each round trains on earlier rounds' rows, so prefill
@@ -40,7 +42,7 @@ def run_iterations(
             if not method.overlaps_synthesis:
                 replay = workers.update_replay_buffer(pending)
             if replay.row_count == 0:
-                raise TrainingError(_describe_empty_replay(replay))
+                raise TrainingError(_describe_empty_replay(replay, config))
 
             training_start = time.monotonic()
             step_metrics = workers.train_round(max(replay.shard_row_counts))
@@ -52,7 +54,7 @@ def run_iterations(
             totals.add_round(step_metrics, replay, training_seconds, waiting_seconds)
         if totals.steps.step_count == 0:
             raise _make_divergence_error(iteration, "no step had a finite gradient")
-        yield _run_validation(workers, iteration, totals.to_metrics())
+        yield _run_validation(workers, iteration, totals.to_metrics(frame_rate))
 
 
 def _run_validation(
@@ -78,7 +80,8 @@ def _make_divergence_error(iteration: int, cause: str) -> TrainingError:
     )
 
 
-def _describe_empty_replay(replay: ReplayUpdate) -> str:
-    if replay.synthesized_seconds > 0:
-        return "the replay buffer is too small for one row: raise `replay_megabytes`"
-    return "every synthesis request was invalid; earlier checkpoints are kept"
+def _describe_empty_replay(replay: ReplayUpdate, config: TrainingConfig) -> str:
+    if replay.new_frame_count > 0:
+        return f"`replay_megabytes` {config.replay.max_megabytes} is too small for one result"
+    count = replay.skipped_count
+    return f"all {count} synthesis requests were invalid; earlier checkpoints are kept"

@@ -60,7 +60,7 @@ class IterationTotals:
     steps: StepMetrics = field(default_factory=StepMetrics)
     training_seconds: float = 0.0
     waiting_seconds: float = 0.0
-    synthesized_seconds: float = 0.0
+    synthesized_frame_count: int = 0
     skipped_request_count: int = 0
     replay_metrics: Metrics = field(default_factory=dict)
 
@@ -74,20 +74,24 @@ class IterationTotals:
         self.steps += steps
         self.training_seconds += training_seconds
         self.waiting_seconds += waiting_seconds
-        self.synthesized_seconds += replay.synthesized_seconds
+        self.synthesized_frame_count += replay.new_frame_count
         self.skipped_request_count += replay.skipped_count
         self.replay_metrics = replay.to_metrics()
 
-    def to_metrics(self) -> Metrics:
-        """Return the totals, the throughput, and the replay buffer's latest size."""
+    def to_metrics(self, frame_rate: float | None) -> Metrics:
+        """Return the totals, the throughput, and the replay buffer's latest size.
+
+        For a process without a `frame_rate`, the stored `spoken_*` keys count frames.
+        """
+        spoken_amount = self.synthesized_frame_count / (frame_rate or 1)
         elapsed_seconds = self.training_seconds + self.waiting_seconds
         return {
             **self.replay_metrics,
             **self.steps.to_metrics(),
-            "spoken_seconds": self.synthesized_seconds,
+            "spoken_seconds": spoken_amount,
             "skipped_pairs": self.skipped_request_count,
             "training_seconds": self.training_seconds,
             "waiting_seconds": self.waiting_seconds,
             "steps_per_second": self.steps.step_count / elapsed_seconds,
-            "spoken_per_second": self.synthesized_seconds / elapsed_seconds,
+            "spoken_per_second": spoken_amount / elapsed_seconds,
         }

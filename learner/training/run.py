@@ -9,14 +9,16 @@ from contextlib import ExitStack
 from typing import Any
 
 from learner.config import TrainingConfig
-from learner.corpus.dataset import Dataset, load_dataset
+from learner.corpus.dataset import load_dataset
 from learner.corpus.observations import AnyDataset, load_observations
+from learner.labelers.labeling import attach_labeler_targets
 from learner.simulation.execution import check_process
 from learner.training.checkpoints import TrainingRun, lock_run_directory
 from learner.training.errors import WorkerError
 from learner.training.loop import run_iterations
 from learner.training.metrics import Metrics
 from learner.training.workers import WorkerGroup, WorkerGroupFactory
+from trm.errors import summarize_exception
 
 logger = logging.getLogger(__name__)
 
@@ -69,9 +71,7 @@ def run_training(
         dataset = _load_checked_dataset(config)
         for callback in callbacks:
             callback.on_dataset_loaded(dataset)
-        if isinstance(dataset, Dataset) and config.data.guide == "ema":
-            from learner.labelers.labeling import attach_labeler_targets
-
+        if dataset.has_audio and config.data.supervision.uses_labelers:
             training_clips = attach_labeler_targets(dataset.training_clips)
             dataset = dataclasses.replace(dataset, training_clips=training_clips)
 
@@ -102,7 +102,8 @@ def _train_with_restarts(run: TrainingRun, workers: WorkerGroup[Any]) -> Iterato
         try:
             yield from _train_from_checkpoint(run, workers)
         except workers.recoverable_errors as error:
-            cause = _summarize_error(error)
+            # Ray wraps a remote exception as `error.cause`.
+            cause = summarize_exception(getattr(error, "cause", None) or error)
             restart_counts[run.next_iteration] += 1
             if restart_counts[run.next_iteration] > MAX_RESTARTS_PER_ITERATION:
                 raise WorkerError(
@@ -112,20 +113,10 @@ def _train_with_restarts(run: TrainingRun, workers: WorkerGroup[Any]) -> Iterato
             logger.warning("A worker failed (%s). Restarting from the last checkpoint.", cause)
 
 
-def _summarize_error(error: Exception) -> str:
-    """Return the first line of the message. Ray wraps a remote exception as `error.cause`."""
-    cause = getattr(error, "cause", None) or error
-    return str(cause).strip().partition("\n")[0] or type(cause).__name__
-
-
 def _train_from_checkpoint(run: TrainingRun, workers: WorkerGroup[Any]) -> Iterator[Metrics]:
     """Start new workers and run the remaining iterations, yielding metrics once they are saved."""
-    # To the workers, a restart is a resume, and a resume without a checkpoint is a new run.
-    config = dataclasses.replace(
-        run.config, resume=bool(run.history), output_directory=run.directory
-    )
     workers.start_workers(
-        config,
+        run.config,
         run.model,
         run.load_training_examples(),
         run.load_validation_examples(),

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,6 @@ from learner.simulation.records import (
 )
 from learner.storage.array_cache import Arrays
 from learner.training.metrics import StepMetrics
-from learner.training.step_records import StepRecord, read_step_records
 from trm.errors import InputError
 
 STEP_KEY = "step"
@@ -39,11 +39,32 @@ class TrainerState(NamedTuple):
     """The step count and the optimizer state, which only a resumed run needs."""
 
 
+class StepRecord(NamedTuple):
+    """The losses of one step. They stay on the device until a whole round is read at once."""
+
+    loss_names: list[str]
+    values: Tensor
+    """(1 + losses,): 1 if the step was skipped and otherwise 0, then each weighted loss."""
+
+
+def read_step_records(records: Sequence[StepRecord]) -> StepMetrics:
+    """Return the sums over `records`, with a single transfer from the device."""
+    values = iter(torch.cat([record.values for record in records]).tolist())
+    totals = StepMetrics()
+    for record in records:
+        is_skipped, *losses = islice(values, len(record.values))
+        if is_skipped:
+            totals += StepMetrics(counters={"skipped_steps": 1})
+        else:
+            totals += StepMetrics(dict(zip(record.loss_names, losses, strict=True)), {"steps": 1})
+    return totals
+
+
 class Trainer:
     """Trains `model` in place, with DDP if torch's process group is initialized.
 
     `sample_replay(epoch, start, count)` is `ReplayBuffer.sample_batch`, or a remote call to it,
-    on this rank's shard of the buffer.
+    on this rank's shard of the buffer. `training_state` is that of a checkpoint, if there is one.
     """
 
     def __init__(
@@ -54,6 +75,7 @@ class Trainer:
         config: TrainingConfig,
         sample_replay: Callable[[int, int, int], pa.Table],
         device: str = "cpu",
+        training_state: Arrays | None = None,
     ) -> None:
         is_distributed = distributed.is_initialized()
         rank = distributed.get_rank() if is_distributed else 0
@@ -66,6 +88,8 @@ class Trainer:
         self.model = model.to(device).eval()
         method_class = METHODS[config.method.name]
         self.method = method_class(model, training_examples, config, rank, world_size)
+        if not training_state:
+            self.method.initialize_model(training_examples)
         self.ddp_model = DistributedDataParallel(model) if is_distributed else None
         self.parameters = list(model.parameters())
         for parameter in self.parameters:
@@ -74,6 +98,8 @@ class Trainer:
         self.optimizers = self.method.build_optimizers()
         self.gradient_scaler = make_gradient_scaler(model.device)
         self.step = 0
+        if training_state:
+            self.load_state_dict(training_state)
 
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         self.method.set_training_examples(examples)
@@ -81,7 +107,7 @@ class Trainer:
     def generate_requests(self) -> pa.Table:
         """Return this rank's synthesis requests for one round."""
         return encode_requests(
-            self.method.generate_requests(self.step), self.method.config.process_name
+            self.method.generate_requests(self.step), self.method.config.simulator_name
         )
 
     def sample_replay(self, epoch: int, start: int, count: int) -> list[SynthesisResult]:
@@ -140,7 +166,7 @@ class Trainer:
     def invert_validation_set(self) -> pa.Table:
         """Return a synthesis request for each of this rank's validation examples."""
         requests = self.method.invert_examples(self.validation_examples)
-        return encode_requests(requests, self.method.config.process_name)
+        return encode_requests(requests, self.method.config.simulator_name)
 
     def score_validation_set(self, *shards: SynthesisShard) -> list[float]:
         """Return each validation example's SNR in dB, or one NaN if any request was invalid."""

@@ -13,7 +13,7 @@ import torch
 from learner.config import HardwareResources, TrainingConfig
 from learner.corpus.examples import TrainingExample
 from learner.methods.base import Objective
-from learner.parallel.cores import count_available_cores
+from learner.parallel.cores import count_available_cores, limit_torch_threads
 from learner.simulation.pool import InlineSynthesisPool, ProcessSynthesisPool, SynthesisPool
 from learner.simulation.records import SynthesisShard
 from learner.simulation.replay_buffer import ReplayBuffer, ReplayUpdate
@@ -35,7 +35,7 @@ class WorkerGroup(Protocol[Pending]):
     recoverable_errors: tuple[type[Exception], ...]
     """Errors after which `start_workers` may be called again, to resume from a checkpoint."""
 
-    def describe(self) -> str:
+    def describe_workers(self) -> str:
         """Return a summary of where the workers run, for display."""
 
     def start_workers(
@@ -94,9 +94,9 @@ class LocalWorkerGroup:
         self.device = "cuda:0" if hardware.gpu_count else "cpu"
         self._round_index = 0
 
-    def describe(self) -> str:
+    def describe_workers(self) -> str:
         device_name = torch.cuda.get_device_name() if self.hardware.gpu_count else "the CPU"
-        return f"Learner: one rank, on {device_name}"
+        return f"Trainer: one rank, on {device_name}"
 
     def start_workers(
         self,
@@ -117,9 +117,8 @@ class LocalWorkerGroup:
             config,
             self.replay_buffer.sample_batch,
             self.device,
+            training_state,
         )
-        if training_state:
-            self.trainer.load_state_dict(training_state)
 
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         self.trainer.set_training_examples(examples)
@@ -151,11 +150,11 @@ class LocalWorkerGroup:
 def open_local_workers(config: TrainingConfig, corpus_bytes: int) -> Iterator[LocalWorkerGroup]:
     """Train on the first GPU, or else the CPU, while other processes synthesize."""
     core_count = count_available_cores()
-    torch.set_num_threads(min(torch.get_num_threads(), core_count))
+    limit_torch_threads(core_count)
     gpu_count, process_count = 0, 1
     if torch.cuda.is_available():
         check_cuda()
-        torch.set_num_threads(min(torch.get_num_threads(), GPU_TRAINER_THREAD_COUNT))
+        limit_torch_threads(GPU_TRAINER_THREAD_COUNT)
         free_core_count = max(core_count - GPU_TRAINER_THREAD_COUNT, 1)
         gpu_count, process_count = 1, min(free_core_count, MAX_SYNTHESIS_PROCESS_COUNT)
     pool = ProcessSynthesisPool(config.runtime.synthesis_worker_count or process_count)

@@ -16,7 +16,7 @@ from tests.helpers.driver_process import TINY_MODEL_OPTIONS, read_metrics, wait_
 
 JOB_TIMEOUT_SECONDS = 900
 FINAL_STATES = ("COMPLETED", "FAILED", "CANCELLED")
-STARTUP_LINES = re.compile(r"Dashboard: http://127\.0\.0\.1:[1-9]\d+\s+Learner: 1 ranks?, .*a core")
+STARTUP_LINES = re.compile(r"Dashboard: http://127\.0\.0\.1:[1-9]\d+\s+Trainer: 1 ranks?, .*a core")
 
 
 class BatchJob:

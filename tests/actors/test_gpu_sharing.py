@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from actors.gpu_sharing import RankLocation, share_node_gpus
+from actors.trainer_actor import RankLocation, share_node_gpus
 
 LOCATIONS = [RankLocation("a", "3"), RankLocation("b", "0"), RankLocation("a", "0")]
 # Ray assigns GPUs that are only declared, so this needs none.

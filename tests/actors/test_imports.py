@@ -11,7 +11,7 @@ from tests.helpers.driver_process import PROJECT_ROOT
 @pytest.mark.parametrize(
     ("modules", "forbidden_module"),
     [
-        ("actors.synthesis_pool, actors.replay_actor, actors.trainer_actor", "torch"),
+        ("actors.synthesis_pool, actors.simulation_actors, actors.trainer_actor", "torch"),
         ("actors.factory, actors.jobs", "ray"),
     ],
 )

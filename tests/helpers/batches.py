@@ -55,7 +55,10 @@ def sample_stored_replay(epoch, start, count):
     results = []
     for row in range(epoch + start, epoch + start + count):
         arrays = load_reference_arrays(f"replay/{row % REPLAY_SIZE}/")
-        results.append(SynthesisResult(**arrays | {"gain": float(arrays["gain"])}))
+        parameters = arrays["voice"], arrays["controls"]
+        results.append(
+            SynthesisResult(*parameters, float(arrays["gain"]), arrays["mel"], arrays.get("phones"))
+        )
     return results
 
 

@@ -15,13 +15,14 @@ import numpy as np
 import torch
 
 from actors.factory import open_ray_workers
+from learner.config import DEFAULT_SIMULATOR_NAME
 from learner.corpus.dataset import load_dataset
 from learner.methods.imitate.batch import CROP_FRAMES
 from learner.methods.registry import build_objective
 from learner.nn import precision
 from learner.processes.tube import make_babble_requests
 from learner.simulation.records import SynthesisRequest, TargetRms, encode_requests
-from learner.training.defaults import resolve_default_sizes
+from learner.training.settings import resolve_default_sizes
 from tests.helpers.batches import concatenate_batches
 from tests.helpers.trainers import make_config, start_worker_group, take_step
 from trm.babble import generate_babble
@@ -75,7 +76,9 @@ def fill_only_the_first_shard(workers):
     utterance = generate_babble(rng, 30).replace({"r5": np.nan})
     invalid = SynthesisRequest(utterance.voice, utterance.controls, TargetRms(0.1))
     requests_by_rank = [[*make_babble_requests(rng, 2, CROP_FRAMES), invalid], [invalid]]
-    requests_refs = [ray.put(encode_requests(requests)) for requests in requests_by_rank]
+    requests_refs = [
+        ray.put(encode_requests(requests, DEFAULT_SIMULATOR_NAME)) for requests in requests_by_rank
+    ]
     return workers.update_replay_buffer(workers.synthesis_pool.submit_tables(requests_refs))
 
 

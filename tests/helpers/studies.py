@@ -10,7 +10,8 @@ import torch
 from learner.audio.mel import FRAME_RATE
 from learner.labels.intervals import Interval
 from tests.helpers.cli import run_cli
-from tubetalk.studies.abx import MANNER_BY_PHONE, PLACE_BY_PHONE
+from trm.phone_features import MANNER
+from tubetalk.studies.abx import PLACE_BY_PHONE
 from tubetalk.studies.cepstra import BAND_COUNT
 from tubetalk.studies.data import StudyUtterance
 
@@ -35,7 +36,7 @@ def make_linear_cepstra(frame_count, is_shuffled):
 
 def make_consonant_utterances(rng, utterance_count, is_shuffled):
     """Return utterances whose cepstra encode only manner, and whose movements only place."""
-    class_names = sorted({*PLACE_BY_PHONE.values(), *MANNER_BY_PHONE.values()})
+    class_names = sorted({*PLACE_BY_PHONE.values(), *map(MANNER.get, PLACE_BY_PHONE)})
     class_vectors = {name: rng.normal(size=BAND_COUNT) for name in class_names}
 
     def make_track(consonants, class_by_phone):
@@ -49,7 +50,7 @@ def make_consonant_utterances(rng, utterance_count, is_shuffled):
     phone_seconds = PHONE_FRAMES / FRAME_RATE
     for _ in range(utterance_count):
         consonants = rng.choice(["p", "t", "k", "m", "n", "ng"], 20)
-        cepstra = make_track(consonants, MANNER_BY_PHONE)
+        cepstra = make_track(consonants, MANNER)
         movements = {"articulation": make_track(consonants, PLACE_BY_PHONE)[:, :6]}
         if is_shuffled:
             consonants = rng.permutation(consonants)

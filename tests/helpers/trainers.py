@@ -4,8 +4,8 @@ from learner.config import HardwareResources, config_from_settings
 from learner.corpus.dataset import load_dataset
 from learner.methods.registry import build_objective
 from learner.simulation.pool import InlineSynthesisPool
-from learner.training.defaults import resolve_default_sizes
-from learner.training.step_records import read_step_records
+from learner.training.settings import resolve_default_sizes
+from learner.training.trainer import read_step_records
 from learner.training.workers import LocalWorkerGroup
 
 TINY_SETTINGS = {"iters": 1, "width": 32, "depth": 2, "steps": 8, "batch": 4}

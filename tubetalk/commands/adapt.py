@@ -1,23 +1,14 @@
 """`tubetalk adapt`: a short training run from an existing model, keeping only the best result."""
 
-import dataclasses
 import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import tubetalk
 from trm.errors import InputError
 from tubetalk.commands.path_arguments import PositionalPaths
 from tubetalk.commands.train import print_next_command, train_in_process
-from tubetalk.commands.train_options import TrainOptions
-
-# Adaptation has few clips, so `imitate` takes fewer, smaller steps than it does in training.
-# At a higher learning rate it forgets how other voices move.
-ADAPTATION_DEFAULTS = {
-    "imitate": TrainOptions(method="imitate", learning_rate=5e-4, batch=8, steps=16),
-    "emjem": TrainOptions(method="emjem"),
-}
+from tubetalk.shipped import SHIPPED_MODEL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +22,7 @@ class AdaptOptions:
     """Recordings, or directories of them. About 40 sentences are enough."""
     out: Path
     """The new model file."""
-    model: Path = tubetalk.SHIPPED_MODEL
+    model: Path = SHIPPED_MODEL
     """The model file or run directory to start from. It is never changed."""
     iters: int = 10
     """Iterations of training."""
@@ -46,6 +37,7 @@ def run_adapt(options: AdaptOptions) -> None:
     from learner.storage.discovery import find_recordings
     from learner.storage.model_file import BEST_CHECKPOINT, read_model_file, write_model_file
     from learner.training.checkpoints import LAST_CHECKPOINT
+    from learner.training.settings import build_adaptation_config
     from tubetalk.formats.output_paths import check_output_paths
 
     input_paths = [options.model, options.model / BEST_CHECKPOINT, options.model / LAST_CHECKPOINT]
@@ -53,14 +45,14 @@ def run_adapt(options: AdaptOptions) -> None:
     check_output_paths([options.out], input_paths, options.overwrite)
     check_writable(options.out)
     with tempfile.TemporaryDirectory() as run_directory:
-        train_options = dataclasses.replace(
-            build_adaptation_options(options.model),
+        config = build_adaptation_config(
+            options.model,
             iters=options.iters,
             data=options.audio,
             channel=options.channel,
-            out=Path(run_directory),
+            out=run_directory,
         )
-        run = train_in_process(train_options.to_config())
+        run = train_in_process(config)
         try:
             write_model_file(options.out, read_model_file(run.directory))
         except InputError as error:  # the disk filled up or was removed during training
@@ -69,11 +61,3 @@ def run_adapt(options: AdaptOptions) -> None:
             raise InputError(f"{error}. The model is at {backup_path}") from None
     print(f"Model: {options.out}")
     print_next_command(run, options.out)
-
-
-def build_adaptation_options(model_path: Path) -> TrainOptions:
-    """Return the training options that start from `model_path`. The caller adds the data."""
-    from learner.storage.model_file import read_model_file
-
-    defaults = ADAPTATION_DEFAULTS[read_model_file(model_path).method]
-    return dataclasses.replace(defaults, start_from=model_path)

@@ -11,15 +11,14 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 from tqdm import tqdm
 
-import tubetalk
 from learner.audio.io.codec import encode_wav
 from learner.audio.mel import SAMPLE_RATE, compute_log_mel
-from learner.audio.snr import compute_baseline_snr
 from learner.config import TrainingConfig, config_to_settings
-from learner.corpus.dataset import Dataset
+from learner.corpus.clips import Clip
 from learner.corpus.observations import AnyDataset
 from learner.methods.registry import METHODS
 from learner.storage.atomic import write_unless_in_use
@@ -28,12 +27,14 @@ from learner.training.checkpoints import TrainingRun
 from learner.training.metrics import MAX_WAIT_FRACTION, Metrics
 from learner.training.run import TrainingCallback
 from learner.training.workers import WorkerGroup
-from tubetalk.commands.console import print_line
-from tubetalk.commands.flags import format_flag
-from tubetalk.view.plotting import encode_figure, plot_learning_curves, plot_spectrogram_pairs
+from tubetalk.commands.console import format_flag, print_line
+from tubetalk.model import Model
+from tubetalk.studies.experiment_figures import History, get_validation_snrs, label_validation_axes
+from tubetalk.view.plotting import create_figure, encode_figure, plot_spectrogram_pairs
 
 logger = logging.getLogger(__name__)
 
+LOSS_GRID_SHAPE = (2, 3)
 PREVIEW_CLIP_COUNT = 3
 MAX_PREVIEW_SAMPLES = 10 * SAMPLE_RATE
 PREVIEW_INTERVAL_SECONDS = 120
@@ -57,9 +58,7 @@ class AudioPreview(NamedTuple):
 def build_callbacks(config: TrainingConfig) -> list[TrainingCallback]:
     """Return the callbacks of one run, in the order in which they must be called."""
     preview_callback = PreviewCallback()
-    callbacks: list[TrainingCallback] = [ProgressCallback()]
-    if config.process_name is None:
-        callbacks.append(preview_callback)
+    callbacks: list[TrainingCallback] = [ProgressCallback(), preview_callback]
     if config.runtime.wandb:
         callbacks.append(WandbCallback(preview_callback))
     return callbacks
@@ -75,15 +74,15 @@ class ProgressCallback(TrainingCallback):
         self.start_time = time.monotonic()
 
     def on_dataset_loaded(self, dataset: AnyDataset) -> None:
-        size = "clips ({minutes} min)" if isinstance(dataset, Dataset) else "observations"
+        size = "clips ({minutes} min)" if dataset.has_audio else "observations"
         template = "{clips} " + size + ", and {valid_clips} to validate on"
         print_line(template.format(**dataset.describe()))
 
     def on_training_start(self, run: TrainingRun, workers: WorkerGroup[Any]) -> None:
-        print_line(f"Run directory: {run.directory}\n{workers.describe()}")
+        print_line(f"Run directory: {run.directory}\n{workers.describe_workers()}")
         print_line(_format_sizes(run.config))
-        if isinstance(run.dataset, Dataset):
-            self.baseline_snr = _compute_validation_baseline(run.dataset)
+        if run.dataset.has_audio:
+            self.baseline_snr = run.dataset.baseline_snr
             print_line(SNR_EXPLANATION.format(baseline_snr=self.baseline_snr))
         self.initial_iteration = max(len(run.history) - 1, 0)
         self.start_time = time.monotonic()
@@ -131,12 +130,6 @@ class ProgressCallback(TrainingCallback):
         return f"score {score:.4g}" if self.baseline_snr is None else f"{score:.2f} dB"
 
 
-def _compute_validation_baseline(dataset: Dataset) -> float:
-    """Return the mean baseline SNR of the validation clips, in dB."""
-    examples = dataset.load_validation_examples()
-    return float(np.mean([compute_baseline_snr(each.get_unnormalized_mel()) for each in examples]))
-
-
 def format_iteration_timing(metrics: Metrics) -> str:
     """Return the time of each phase, the bottleneck, and any nonzero fault counters."""
     phase_seconds = {phase: metrics[f"{phase}_seconds"] for phase in TIMED_PHASES}
@@ -168,23 +161,18 @@ class PreviewCallback(TrainingCallback):
     def __init__(self) -> None:
         self.previews: list[AudioPreview] = []
         self.last_write_time = -math.inf
-        self.baseline_snr = math.nan
-
-    def on_dataset_loaded(self, dataset: AnyDataset) -> None:
-        assert isinstance(dataset, Dataset)
-        self.baseline_snr = _compute_validation_baseline(dataset)
 
     def on_iteration_end(self, run: TrainingRun, metrics: Metrics) -> None:
         self.previews = []
         now = time.monotonic()
         is_due = now - self.last_write_time > PREVIEW_INTERVAL_SECONDS
         is_last = metrics["iteration"] == run.config.iteration_count
-        if metrics["iteration"] == 0 or not (is_due or is_last):
+        if not run.dataset.has_audio or metrics["iteration"] == 0 or not (is_due or is_last):
             return
         self.last_write_time = now
-        figure = plot_learning_curves(run.history, self.baseline_snr)
+        figure = plot_learning_curves(run.history, run.dataset.baseline_snr)
         write_unless_in_use(run.directory / "curve.png", encode_figure(figure))
-        self.previews = _synthesize_previews(run)
+        self.previews = _synthesize_previews(Model(run.directory), run.dataset.validation_clips)
         for number, preview in enumerate(self.previews, start=1):
             for kind, waveform in preview._asdict().items():
                 path = run.directory / PREVIEW_DIRECTORY / f"{number}-{kind}.wav"
@@ -193,11 +181,37 @@ class PreviewCallback(TrainingCallback):
         gc.collect()  # Figures and worker exceptions leave few but large reference cycles.
 
 
-def _synthesize_previews(run: TrainingRun) -> list[AudioPreview]:
-    """Imitate evenly spaced validation clips with the run's best checkpoint."""
-    assert isinstance(run.dataset, Dataset)
-    model = tubetalk.load(run.directory)
-    clips = run.dataset.validation_clips
+def plot_learning_curves(history: History, baseline_snr: float) -> Figure:
+    """Plot the validation SNR against its baseline, and each of the largest losses on its own axes.
+
+    The sum of the losses is not shown: it can rise while the imitation improves.
+    """
+    figure = create_figure(12, 4.5)
+    grid = figure.add_gridspec(1, 2, width_ratios=(2, 3))
+    snr_figure, loss_figure = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    snr_axes = snr_figure.subplots()
+    iterations = [row["iteration"] for row in history]
+    snr_axes.plot(iterations, get_validation_snrs(history), ".-", label="the tube's imitation")
+    snr_axes.axhline(baseline_snr, color="grey", linestyle="--", label="baseline: mean spectrum")
+    label_validation_axes(snr_axes, "validation (higher is better)")
+    snr_axes.legend()
+
+    loss_figure.suptitle("largest weighted training losses (lower is better)")
+    last_row = history[-1]
+    names = sorted((name for name in last_row if name.endswith("_loss")), key=last_row.__getitem__)
+    for index, name in enumerate(names[::-1][: math.prod(LOSS_GRID_SHAPE)], start=1):
+        axes = loss_figure.add_subplot(*LOSS_GRID_SHAPE, index)
+        axes.plot(iterations[1:], [row.get(name, math.nan) for row in history[1:]], ".-")
+        axes.set_title(name, size=9)
+        axes.set_xlabel("iteration")
+    for axes in figure.axes:
+        axes.grid(alpha=0.3)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    return figure
+
+
+def _synthesize_previews(model: Model, clips: Sequence[Clip]) -> list[AudioPreview]:
+    """Imitate PREVIEW_CLIP_COUNT evenly spaced `clips`."""
     previews = []
     for clip in clips[:: math.ceil(len(clips) / PREVIEW_CLIP_COUNT)]:
         recording = clip.read_samples()[:MAX_PREVIEW_SAMPLES]

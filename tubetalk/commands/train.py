@@ -46,9 +46,7 @@ def run_train(options: TrainOptions) -> None:
 
 def print_next_command(run: "TrainingRun", model_path: Path) -> None:
     """Print the command that shows one validation clip with the model at `model_path`."""
-    from learner.corpus.dataset import Dataset
-
-    if not isinstance(run.dataset, Dataset):
+    if not run.dataset.has_audio:
         print(f"Next, in Python:\n  tubetalk.load_process_model({str(model_path)!r}).invert(...)")
         return
     clip = run.dataset.validation_clips[0]

@@ -16,7 +16,7 @@ from learner.config import (
     config_from_settings,
 )
 from trm.errors import InputError
-from tubetalk.commands.flags import format_flag
+from tubetalk.commands.console import format_flag
 
 MethodName = Literal["imitate", "emjem"]
 
@@ -100,9 +100,9 @@ class TrainOptions:
     """emjem: passes over the replay buffer per iteration. Default: the preset's, 10 for paper."""
 
     ranks: int | None = None
-    """Learner ranks. Default: one for each GPU, or up to two on the CPU."""
+    """Trainer ranks. Default: one for each GPU, or up to two on the CPU."""
     synth_actors: int | None = None
-    """Synthesis actors. Default: actors are added while the learner waits for synthesis."""
+    """Synthesis actors. Default: actors are added while the trainers wait for synthesis."""
     cluster: Path | None = None
     """The config of the cluster to train on. Default: whichever cluster*.yaml here is up."""
     local: bool = False

@@ -13,31 +13,21 @@ import numpy as np
 from learner.labels.intervals import get_frame_indices
 from trm.errors import InputError
 from trm.jit import compile_cached
+from trm.phone_features import MANNER, PLACE, index_by_member
 from trm.postures import VOWELS
 from tubetalk.studies.data import StudyUtterance
 
 TRIPLETS_PER_PAIR = 50  # for each ordered pair of consonants
 TIE_TOLERANCE = 1e-9
 NORM_EPSILON = 1e-12
-PHONES_BY_PLACE = {
-    "labial": "p b m f v w",
-    "dental": "th dh",
-    "alveolar": "t d n s z l",
-    "postalveolar": "sh zh ch jh r y",
-    "velar": "k g ng",
-}
-PHONES_BY_MANNER = {
-    "stop": "p b t d k g",
-    "affricate": "ch jh",
-    "fricative": "f v th dh s z sh zh",
-    "nasal": "m n ng",
-    "approximant": "w l r y",
-}
+_MERGED_PLACES = index_by_member(
+    labial="bilabial labiodental labiovelar", alveolar="lateral", postalveolar="rhotic palatal"
+)
+# The consonants of the task, in five classes of place.
 PLACE_BY_PHONE = {
-    phone: place for place, phones in PHONES_BY_PLACE.items() for phone in phones.split()
-}
-MANNER_BY_PHONE = {
-    phone: manner for manner, phones in PHONES_BY_MANNER.items() for phone in phones.split()
+    phone: _MERGED_PLACES.get(place, place)
+    for phone, place in PLACE.items()
+    if phone not in ("er", "hh")
 }
 
 
@@ -53,7 +43,10 @@ class AbxTask:
             if len(spans[phone]) > 1
         ]
         if not self.phone_pairs:
-            raise InputError("ABX needs phone times, with several consonants between vowels")
+            raise InputError(
+                "ABX needs phone times, with several consonants between vowels, but "
+                f"{len(utterances)} utterances have {self.token_count}"
+            )
         triplets = [
             _sample_triplets(spans[phone], spans[other_phone], rng)
             for phone, other_phone in self.phone_pairs
@@ -76,7 +69,7 @@ class AbxTask:
         is_correct = margins > TIE_TOLERANCE
         accuracies = is_correct.reshape(len(self.phone_pairs), TRIPLETS_PER_PAIR).mean(axis=1)
         place_differs = self._compare_classes(PLACE_BY_PHONE)
-        manner_differs = self._compare_classes(MANNER_BY_PHONE)
+        manner_differs = self._compare_classes(MANNER)
         masks = {
             "overall": np.ones(len(self.phone_pairs), bool),
             "place": place_differs & ~manner_differs,

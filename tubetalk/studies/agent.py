@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-import tubetalk
 from learner.audio.io.codec import encode_wav
+from learner.optim.fitting import fit_network, make_optimizer_step
+from tubetalk.shipped import SHIPPED_MODEL
 from tubetalk.studies.cepstra import BAND_COUNT, resynthesize_cepstra
 from tubetalk.studies.data import (
     StudyUtterance,
@@ -30,11 +31,10 @@ from tubetalk.studies.data import (
 from tubetalk.studies.options import StudyConfig
 from tubetalk.studies.reporting import StudyResult, format_mean_std, summarize_trials
 from tubetalk.studies.training import (
+    DEFAULT_BATCH_SIZE,
     build_mlp,
     compute_rms_error,
     iterate_trials,
-    make_optimizer_step,
-    train_network,
 )
 from tubetalk.view.plotting import create_figure
 
@@ -87,7 +87,7 @@ class Agent(nn.Module):
 
 def run_agent_study(config: StudyConfig) -> StudyResult:
     train_files, test_files = split_utterance_files(config)
-    model_path = config.model_path or tubetalk.SHIPPED_MODEL
+    model_path = config.model_path or SHIPPED_MODEL
     speaker = load_speaker_split(config, train_files, test_files, model_path)
 
     other_train_files = [files for files in train_files if files.speaker != speaker.name]
@@ -173,10 +173,11 @@ def _train_agent(
     plant = build_mlp(command_count, *PLANT_HIDDEN_SIZES, BAND_COUNT, activation=nn.ReLU)
     forward_model = build_mlp(command_count, *PLANT_HIDDEN_SIZES, BAND_COUNT, activation=nn.ReLU)
 
-    def compute_plant_loss(indices: Tensor) -> Tensor:
+    def compute_plant_loss() -> Tensor:
+        indices = torch.randint(len(movements), (DEFAULT_BATCH_SIZE,))
         return mse_loss(plant(movements[indices]), plant_train.cepstra[indices])
 
-    train_network(plant, compute_plant_loss, len(movements), step_count)
+    fit_network(plant, compute_plant_loss, step_count)
     plant.requires_grad_(False)
 
     agent = Agent(InverseModel(command_count), plant)

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from learner.alignment.layouts import get_speaker_directory
 from learner.audio.frontend import extract_features
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE
-from learner.corpus.layouts import get_speaker_directory
 from learner.corpus.splits import shuffle_items, split_items
 from learner.ema.channels import SPEAKER_PREFIX_PATTERN, is_measured_ema
 from learner.ema.readers import EMA_SUFFIXES, EmaRecording, read_ema
@@ -143,7 +143,8 @@ def split_utterance_files(config: StudyConfig) -> tuple[list[UtteranceFiles], li
         train, test = _split_randomly(train)
     if len(train) < 2 or not test:
         raise InputError(
-            f"{config.data_paths[0]}: a study needs at least 3 sentences of one speaker"
+            f"{config.data_paths[0]}: a study needs at least 3 sentences of one speaker, "
+            f"but there are {len(train)} for training and {len(test)} for testing"
         )
     return train, test
 
@@ -200,7 +201,10 @@ def load_speaker_split(
 
     name = config.speaker or max(candidates, key=speaker_sort_key, default="")
     if name not in candidates:
-        raise InputError(f"{name or 'every speaker'}: lacks either training or test sentences")
+        raise InputError(
+            f"{name or 'every speaker'}: lacks either training or test sentences. The speakers are "
+            f"{sorted(train_groups)} for training, and {sorted(test_groups)} for testing"
+        )
 
     uses_ema = config.articulation != "inferred" and _has_ema(
         train_groups[name] + test_groups[name]

@@ -10,11 +10,12 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-import tubetalk
 from learner.audio.augmentation.degradation import add_noise
 from learner.audio.io.codec import encode_wav
 from learner.audio.levels import normalize_level
 from learner.audio.mel import compute_log_mel
+from learner.optim.fitting import make_optimizer_step
+from tubetalk.shipped import SHIPPED_MODEL
 from tubetalk.studies.cepstra import BAND_COUNT, compute_cepstra, resynthesize_cepstra
 from tubetalk.studies.data import (
     MOVEMENT_TYPES,
@@ -32,7 +33,6 @@ from tubetalk.studies.training import (
     compute_explained_variance,
     compute_rms_error,
     iterate_trials,
-    make_optimizer_step,
 )
 from tubetalk.view.plotting import create_figure
 
@@ -114,7 +114,7 @@ class Vae(nn.Module):
 
 def run_denoise_study(config: StudyConfig) -> StudyResult:
     train_files, test_files = split_utterance_files(config)
-    model_path = config.model_path or tubetalk.SHIPPED_MODEL
+    model_path = config.model_path or SHIPPED_MODEL
     speaker = load_speaker_split(config, train_files, test_files, model_path)
     rng = np.random.default_rng(0)
     train = _build_denoising_data(speaker.train, rng)

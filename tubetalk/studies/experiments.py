@@ -4,24 +4,23 @@ import dataclasses
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import tubetalk
-from learner.corpus.layouts import get_speaker_directory
+from learner.alignment.layouts import get_speaker_directory
+from learner.config import TrainingConfig, config_from_settings
 from learner.corpus.splits import count_held_out, shuffle_items, split_items
 from learner.storage.atomic import write_atomically
 from learner.storage.discovery import find_recordings
+from learner.training.checkpoints import TrainingRun
+from learner.training.settings import build_adaptation_config
 from trm.errors import InputError
-from tubetalk.commands.adapt import build_adaptation_options
-from tubetalk.commands.train import train_in_process, train_on_this_machine
-from tubetalk.commands.train_options import TrainOptions
 from tubetalk.evaluation.scoring import evaluate_model
-from tubetalk.view.plotting import encode_figure, plot_experiment_training, plot_experiment_transfer
-
-if TYPE_CHECKING:
-    from tubetalk.commands.experiments import ExperimentOptions
+from tubetalk.model import Model
+from tubetalk.studies.experiment_figures import plot_experiment_training, plot_experiment_transfer
+from tubetalk.studies.options import ExperimentConfig
+from tubetalk.view.plotting import encode_figure
 
 logger = logging.getLogger(__name__)
 
@@ -39,13 +38,18 @@ ADAPTATION_PREFIX = "adapt-"
 # The recordings of "train", "valid" and "test", as in splits.json.
 Split = dict[str, list[Path]]
 Results = dict[str, Any]
+RunFunction = Callable[[TrainingConfig], TrainingRun]
 
 
 class ExperimentRunner:
     """Trains the models, adapts the first of them, and writes everything to `options.out`."""
 
-    def __init__(self, options: "ExperimentOptions") -> None:
+    def __init__(
+        self, options: ExperimentConfig, run_training: RunFunction, run_adaptation: RunFunction
+    ) -> None:
         self.options = options
+        self._run_training = run_training
+        self._run_adaptation = run_adaptation
         self.splits = make_splits(options)
 
     def run_all(self) -> str:
@@ -71,17 +75,17 @@ class ExperimentRunner:
 
     def _train_model(self, name: str) -> Results:
         options, split = self.options, self.splits[name]
-        train_options = TrainOptions(
-            iters=options.iters,
-            data=tuple(split["train"]),
-            valid=tuple(split["valid"]),
-            out=options.out / name,
-            method=options.method,
-            batch=PAPER_BATCH_SIZES[name] if options.preset == "paper" else 0,
-            seed=options.seed,
-            steps=options.steps,
-        )
-        run = train_on_this_machine(train_options.to_config())
+        settings = {
+            "iters": options.iters,
+            "data": split["train"],
+            "valid": split["valid"],
+            "out": options.out / name,
+            "method": options.method,
+            "batch": PAPER_BATCH_SIZES[name] if options.preset == "paper" else None,
+            "seed": options.seed,
+            "steps": options.steps or None,
+        }
+        run = self._run_training(config_from_settings(settings))
         results = {"history": run.history, "test": _score_model(run.directory, split["test"])}
         if unseen_paths := self.splits["unseen"]["test"]:
             results["unseen"] = _score_model(run.directory, unseen_paths)
@@ -95,16 +99,16 @@ class ExperimentRunner:
             # With no clips, training would fall back to its default corpus.
             if not 0 < clip_count <= len(split["train"]):
                 continue
-            train_options = dataclasses.replace(
-                build_adaptation_options(model_path),
+            config = build_adaptation_config(
+                model_path,
                 iters=options.adapt_iters,
-                data=tuple(split["train"][:clip_count]),
-                valid=tuple(split["valid"]),
+                data=split["train"][:clip_count],
+                valid=split["valid"],
                 out=options.out / f"{split_name}-{clip_count}",
                 seed=options.seed,
-                steps=options.steps,
+                steps=options.steps or None,
             )
-            run = train_in_process(train_options.to_config())
+            run = self._run_adaptation(config)
             results[str(clip_count)] = {
                 "history": run.history,
                 "test": _score_model(run.directory, split["test"]),
@@ -112,7 +116,7 @@ class ExperimentRunner:
         return results
 
 
-def make_splits(options: "ExperimentOptions") -> dict[str, Split]:
+def make_splits(options: ExperimentConfig) -> dict[str, Split]:
     """Return the split of each experiment, by the experiment's name."""
     seed = options.seed
     splits = {}
@@ -168,7 +172,7 @@ def _split_speakers(
 
 
 def _score_model(model_path: Path, recording_paths: Sequence[Path]) -> Results:
-    evaluation = evaluate_model(tubetalk.load(model_path), recording_paths)
+    evaluation = evaluate_model(Model(model_path), recording_paths)
     for failure in evaluation.failures:
         logger.warning("%s. The recording is not scored", failure)
     return evaluation.summarize()

@@ -11,7 +11,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-import tubetalk
 from learner.audio.mel import SAMPLE_RATE
 from learner.ema.channels import find_audio_paths, read_labeled_recording
 from learner.ema.readers import SENSORS, EmaRecording, read_ema
@@ -20,6 +19,7 @@ from trm.errors import InputError
 from tubetalk.formats.output_paths import make_output_stems
 from tubetalk.formats.tables import TIME_COLUMN, encode_records
 from tubetalk.model import Model
+from tubetalk.shipped import SHIPPED_MODEL
 from tubetalk.studies.data import (
     UtteranceFiles,
     find_input_files,
@@ -52,7 +52,7 @@ def run_pca_study(config: StudyConfig) -> StudyResult:
     read_positions: Callable[[Path], EmaRecording] = read_ema
     articulation_source = "EMA"
     if config.articulation == "inferred":
-        model = tubetalk.load(config.model_path)
+        model = Model(config.model_path or SHIPPED_MODEL)
         ema_files = ema_files or input_files
         read_positions = functools.partial(_infer_positions, model, config.channel)
         articulation_source = f"virtual sensors of {model.path.name}"

@@ -14,6 +14,7 @@ from torch.nn.functional import mse_loss
 from tqdm import tqdm
 
 from learner.corpus.splits import shuffle_items
+from learner.optim.fitting import fit_network
 from trm.errors import InputError
 from tubetalk.studies.audiovisual import (
     FRAME_MS,
@@ -30,12 +31,7 @@ from tubetalk.studies.data import (
 )
 from tubetalk.studies.options import StudyConfig
 from tubetalk.studies.reporting import StudyResult, format_percentage, summarize_trials
-from tubetalk.studies.training import (
-    build_mlp,
-    compute_explained_variance,
-    iterate_trials,
-    train_network,
-)
+from tubetalk.studies.training import build_mlp, compute_explained_variance, iterate_trials
 from tubetalk.view.plotting import create_figure
 
 DEFAULT_STEP_COUNT = 300
@@ -80,7 +76,9 @@ class PredictionDataset:
         ]
         self.frame_indices = torch.from_numpy(np.concatenate(frame_ranges))
         if len(self) < 2:
-            raise InputError("the videos are too short: each must be longer than 0.5 s")
+            raise InputError(
+                f"the {len(clips)} videos are too short: each must be longer than 0.5 s"
+            )
 
     def __len__(self) -> int:
         return len(self.frame_indices)
@@ -158,11 +156,12 @@ def _train_predictors(
     """Pretrain an encoder for each modality, then fine-tune them jointly."""
 
     def train_predictor(model: Predictor) -> Predictor:
-        def compute_loss(indices: Tensor) -> Tensor:
+        def compute_loss() -> Tensor:
+            indices = torch.randint(len(train), (BATCH_SIZE,))
             predicted = model(train.get_inputs(indices, past))
             return mse_loss(predicted, train.get_targets(indices, horizon))
 
-        train_network(model, compute_loss, len(train), step_count, BATCH_SIZE)
+        fit_network(model, compute_loss, step_count)
         return model
 
     pretrained = {

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 
-from tubetalk.batch.manifest import ManifestEntry
+from tubetalk.formats.manifest import ManifestEntry
 from tubetalk.formats.output_paths import check_output_paths
 from tubetalk.studies import agent, denoise, pca, predict, units
 from tubetalk.studies.data import find_input_files

@@ -10,13 +10,16 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-import tubetalk
+from learner.config import GUIDE_SUPERVISION
+from learner.optim.fitting import make_optimizer_step
+from learner.storage.model_file import read_model_file
 from trm.errors import InputError
+from tubetalk.shipped import UNGUIDED_MODEL
 from tubetalk.studies.abx import AbxTask
 from tubetalk.studies.data import StudyUtterance, load_speaker_split, split_utterance_files
 from tubetalk.studies.options import StudyConfig
 from tubetalk.studies.reporting import StudyResult, format_percentage, plot_bars, summarize_trials
-from tubetalk.studies.training import build_mlp, iterate_trials, make_optimizer_step
+from tubetalk.studies.training import build_mlp, iterate_trials
 from tubetalk.view.plotting import create_figure
 
 DEFAULT_STEP_COUNT = 1500
@@ -72,8 +75,8 @@ class VqVae(nn.Module):
 
 
 def run_units_study(config: StudyConfig) -> StudyResult:
-    model_path = config.model_path or tubetalk.UNGUIDED_MODEL
-    if _was_trained_with_labels(tubetalk.load(model_path).card):
+    model_path = config.model_path or UNGUIDED_MODEL
+    if _was_trained_with_labels(read_model_file(model_path).card):
         raise InputError(f"{model_path}: was guided by phone labels, which would leak into ABX")
     train_files, test_files = split_utterance_files(config)
     speaker = load_speaker_split(config, train_files, test_files, model_path, prefer_labeled=True)
@@ -187,7 +190,7 @@ def _select_fusion_weight(
 
 def _was_trained_with_labels(card: Mapping[str, Any]) -> bool:
     """Return whether the model, or any model that it started from, was guided."""
-    if card["settings"]["guide"] != "none":
+    if GUIDE_SUPERVISION[card["settings"]["guide"]].uses_labels:
         return True
     parent_card = card.get("started_from")
     return bool(parent_card and _was_trained_with_labels(parent_card))

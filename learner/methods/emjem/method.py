@@ -20,20 +20,23 @@ from learner.config import (
 )
 from learner.corpus.examples import TrainingExample
 from learner.corpus.observations import Observation
-from learner.methods.base import Objective, ReplaySampler, TensorBatch, TrainingMethod
-from learner.methods.batch_sizes import DefaultBatchSizes, resolve_batch_sizes
-from learner.methods.emjem.batch import ReplayTensors
-from learner.methods.emjem.objective import EmJEmObjective
+from learner.methods.base import (
+    DefaultBatchSizes,
+    Objective,
+    ReplaySampler,
+    TensorBatch,
+    TrainingMethod,
+    resolve_batch_sizes,
+)
+from learner.methods.emjem.objective import EmJEmObjective, ReplayTensors
 from learner.model_config import EmJEmModelConfig, ModelConfig, ProcessConfig
-from learner.processes.tube import TubeProcess
 from learner.simulation.execution import simulate_midpoint
-from learner.simulation.protocol import ForwardProcess, load_process
+from learner.simulation.protocol import load_process
 from learner.simulation.records import (
     FixedGain,
     Level,
     Request,
     SynthesisRequest,
-    SynthesisResult,
     TargetPeak,
     TargetRms,
 )
@@ -48,7 +51,6 @@ ACTIVATION_BYTES_PER_FRAME = 150_000  # what autograd saves at the paper's width
 STATISTICS_CLIP_COUNT = 32  # the clips that initialize batch norm
 STATISTICS_MAX_FRAMES = 400
 NOISE_KERNEL_RADIUS_STDS = 3
-PROBE_FRAME_COUNT = 32  # of the simulation that finds how many columns a process outputs
 
 Example = TrainingExample | Observation
 
@@ -82,11 +84,6 @@ class EmJEmMethod(TrainingMethod):
     def method_config(self) -> EmJEmConfig:
         return cast(EmJEmConfig, self.config.method)
 
-    @property
-    def process(self) -> ForwardProcess:
-        process_name = self.config.process_name
-        return TubeProcess() if process_name is None else load_process(process_name)
-
     @classmethod
     def resolve_default_sizes(
         cls, config: TrainingConfig, hardware: HardwareResources, clip_frame_counts: Sequence[int]
@@ -118,7 +115,7 @@ class EmJEmMethod(TrainingMethod):
             {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
             for ranges in (spec.controls, spec.constants)
         )
-        observation_size = simulate_midpoint(process_name, PROBE_FRAME_COUNT).shape[1]
+        observation_size = simulate_midpoint(process_name).shape[1]
         process = ProcessConfig(process_name, observation_size)
         return EmJEmModelConfig(control_ranges, voice_ranges, {}, width, 1, process)
 
@@ -171,14 +168,11 @@ class EmJEmMethod(TrainingMethod):
 
     def invert_examples(self, examples: Sequence[Example]) -> list[SynthesisRequest]:
         network = self.objective.inverse
-        outputs = network.predict_outputs(list(map(_get_observation, examples)))
+        outputs = network.predict_outputs([example.get_observation() for example in examples])
         return [
             SynthesisRequest(*network.decode_parameters(*output), _get_scoring_level(example))
             for example, output in zip(examples, outputs, strict=True)
         ]
-
-    def score_result(self, example: Example, result: SynthesisResult) -> float:
-        return float(self.process.score(_get_observation(example), result.mel))
 
     def _select_examples(self) -> list[Example]:
         """Return this rank's share of the round's clips. Every rank gets at least one."""
@@ -188,7 +182,7 @@ class EmJEmMethod(TrainingMethod):
         return [self.examples[i] for i in np.resize(self.rng.permutation(own_indices), own_count)]
 
     def _crop_example(self, example: Example, frame_count: int | None) -> np.ndarray:
-        observation = _get_observation(example)
+        observation = example.get_observation()
         if frame_count is None or frame_count >= len(observation):
             return observation
         start = self.rng.integers(len(observation) - frame_count + 1)
@@ -226,14 +220,8 @@ def draw_smooth_noise(
     return sliding_window_view(white_noise, len(kernel), axis=0) @ (kernel / np.linalg.norm(kernel))
 
 
-def _get_observation(example: Example) -> np.ndarray:
-    return example.values if isinstance(example, Observation) else example.get_unnormalized_mel()
-
-
 def _get_scoring_level(example: Example) -> Level:
-    if isinstance(example, Observation):
-        return FixedGain(1)
-    return TargetRms(float(example.features.rms))
+    return FixedGain(1) if example.rms is None else TargetRms(example.rms)
 
 
 def _check_same_process(stored: EmJEmModelConfig, current: EmJEmModelConfig) -> None:

@@ -36,7 +36,7 @@ def test_single_sample_is_the_validation_request():
     method = build_method([example], **SETTINGS)
     (request,), (expected,) = method.generate_requests(0), method.invert_examples([example])
     np.testing.assert_array_equal(request.controls, expected.controls)
-    np.testing.assert_array_equal(request.voice, expected.voice)
+    np.testing.assert_array_equal(request.constants, expected.constants)
     assert request.level == FixedGain(method.objective.model_config.sampling_gain)
     assert expected.level == TargetRms(example.features.rms)
 

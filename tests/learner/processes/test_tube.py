@@ -5,8 +5,10 @@ import pyarrow as pa
 import pytest
 
 import trm
-from learner.audio.mel import FRAME_RATE, MEL_BIN_COUNT, SAMPLE_RATE
-from learner.processes.tube import make_babble_requests, synthesize_requests, synthesize_results
+from learner.audio.mel import MEL_BIN_COUNT, SAMPLE_RATE
+from learner.config import DEFAULT_SIMULATOR_NAME
+from learner.processes.tube import make_babble_requests, synthesize_results
+from learner.simulation.execution import simulate_requests
 from learner.simulation.pool import InlineSynthesisPool, ProcessSynthesisPool
 from learner.simulation.records import (
     FixedGain,
@@ -27,11 +29,11 @@ def test_invalid_request_is_skipped_and_counted():
         SynthesisRequest(valid.voice, valid.controls, FixedGain(np.inf)),
         SynthesisRequest(valid.voice, valid.controls, TargetRms(0.1)),
     ]
-    shard = synthesize_requests(encode_requests(requests))
+    shard = simulate_requests(encode_requests(requests, DEFAULT_SIMULATOR_NAME))
     (result,) = decode_results(shard.results)
-    assert result.mel.shape == (30, 80)
+    assert result.observation.shape == (30, 80)
     assert result.gain > 0
-    assert (shard.skipped_count, shard.duration_seconds) == (2, 30 / FRAME_RATE)
+    assert (shard.skipped_count, shard.frame_count) == (2, 30)
 
 
 def test_gain_reaches_the_requested_level():
@@ -49,14 +51,15 @@ def test_gain_reaches_the_requested_level():
 def test_babble_depends_only_on_its_seed():
     requests = make_babble_requests(np.random.default_rng(0), 3, frame_count=96)
     batched, (single,) = synthesize_results(requests), synthesize_results(requests[2:])
-    assert single.mel.shape == (96, MEL_BIN_COUNT)
-    assert len(single.phones) == 96
+    assert single.observation.shape == (96, MEL_BIN_COUNT)
+    assert len(single.labels) == 96
     assert np.array_equal(single.controls, batched[2].controls)
     assert not np.array_equal(single.controls, batched[1].controls)
 
 
 def test_process_pool_returns_the_inline_results_in_order():
-    requests = encode_requests(make_babble_requests(np.random.default_rng(0), 3, frame_count=20))
+    babble = make_babble_requests(np.random.default_rng(0), 3, frame_count=20)
+    requests = encode_requests(babble, DEFAULT_SIMULATOR_NAME)
     (expected,) = InlineSynthesisPool().submit(requests)
     with closing(ProcessSynthesisPool(2)) as pool:
         tables = [future.result(timeout=200).results for future in pool.submit(requests)]
@@ -68,4 +71,4 @@ def test_process_pool_returns_the_inline_results_in_order():
     )
     for result, expected_result in result_pairs:
         np.testing.assert_array_equal(result.controls, expected_result.controls)
-        np.testing.assert_allclose(result.mel, expected_result.mel, atol=1e-3)
+        np.testing.assert_allclose(result.observation, expected_result.observation, atol=1e-3)

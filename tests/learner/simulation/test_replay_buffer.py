@@ -8,10 +8,10 @@ UNLIMITED_BYTES = 10**9
 
 
 def make_numbered_shard(row_ids, skipped_count=0):
-    """Return a shard of one-second rows that carry their id as their gain."""
+    """Return a shard of rows that carry their id as their gain."""
     matrix = np.zeros((5, 16))
     results = [SynthesisResult(np.zeros(25), matrix, row_id, matrix) for row_id in row_ids]
-    return SynthesisShard(encode_results(results), skipped_count, len(results))
+    return SynthesisShard(encode_results(results, "f2"), skipped_count, 5 * len(results))
 
 
 def get_replay_ids(buffer):
@@ -66,9 +66,8 @@ def test_update_reports_size_age_and_delivery():
         "replay_pairs": 4,
         "replay_bytes": buffer.byte_count,
         "replay_age": 1.5,
-        "spoken_seconds": 1,
-        "skipped_pairs": 6,
     }
+    assert (update.new_frame_count, update.skipped_count) == (5, 6)
 
 
 @pytest.mark.parametrize("shard_count", [1, 2, 4, 12])

@@ -13,8 +13,8 @@ from learner.model_config import ProcessConfig
 from learner.simulation.execution import simulate_requests
 from learner.simulation.protocol import load_process
 from learner.simulation.records import (
-    FixedGain,
     SynthesisRequest,
+    SynthesisResult,
     decode_results,
     encode_requests,
     select_shard,
@@ -160,12 +160,32 @@ def test_observation_of_another_shape_is_refused(arm_run, shape):
         tubetalk.load_process_model(arm_run.directory).invert(np.zeros(shape))
 
 
+class BatchGauge(Gauge):
+    frame_rate = 4
+    observation_dtype = np.float64
+
+    def simulate_batch(self, requests):
+        return [
+            SynthesisResult(constants, controls, 1, self.simulate(controls, constants))
+            for constants, controls, _ in map(dataclasses.astuple, requests)
+        ]
+
+
+def test_batch_process_reports_seconds_at_its_frame_rate(tmp_path):
+    observations = np.random.default_rng(0).uniform(0, 2, (4, 6, 2))
+    run = train_process(tmp_path, observations, f"{__name__}:BatchGauge")
+    assert run.history[1]["spoken_seconds"] == 16 * 6 / 4
+
+
 def test_shard_keeps_its_process_and_skips_non_finite_rows():
-    requests = [SynthesisRequest(np.array([x]), np.ones((3, 1)), FixedGain(1)) for x in (0, -1, 2)]
+    requests = [SynthesisRequest(np.array([x]), np.ones((3, 1))) for x in (0, -1, 2)]
     table = encode_requests([*requests, *requests], f"{__name__}:UnstableGauge")
     shard = simulate_requests(select_shard(table, 1, 2))
     assert shard.skipped_count == 1
-    assert [item.mel[0].tolist() for item in decode_results(shard.results)] == [[1e6, 0], [1e6, 2]]
+    assert [item.observation[0].tolist() for item in decode_results(shard.results)] == [
+        [1e6, 0],
+        [1e6, 2],
+    ]
 
 
 def test_tube_is_a_forward_process(tmp_path):

@@ -20,8 +20,8 @@ from learner.storage import model_file
 from learner.storage.migrations import MIGRATIONS
 from learner.storage.model_file import FORMAT_VERSION, read_model_file
 from learner.training.checkpoints import LAST_CHECKPOINT
-from learner.training.resume import describe_setting_changes
 from learner.training.run import TrainingCallback, run_training
+from learner.training.settings import describe_setting_changes
 from learner.training.workers import open_inline_workers
 from tests.helpers.model_files import extract_model, read_raw_file, write_raw_file
 from trm.errors import InputError

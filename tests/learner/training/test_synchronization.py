@@ -62,7 +62,7 @@ def test_round_synchronizes_only_to_read_its_losses(clips_directory, settings, m
         metrics = trainer.train_round(replay_size)
     assert metrics.step_count >= 2
     assert len(events) == 1, "\n".join(sorted(set(events)))
-    assert "step_records.py" in events[0]
+    assert "trainer.py" in events[0]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -15,9 +15,9 @@ from learner.config import (
 )
 from learner.corpus.dataset import Dataset, load_dataset
 from learner.nn import precision
-from learner.training.defaults import resolve_default_sizes
 from learner.training.device_check import check_cuda
-from learner.training.step_records import read_step_records
+from learner.training.settings import resolve_default_sizes
+from learner.training.trainer import read_step_records
 from tests.helpers.trainers import (
     TINY_SETTINGS,
     make_config,

@@ -1,14 +1,22 @@
-"""The splits of `experiments`. The test that trains on Ray is in tests/actors."""
+"""The splits and figures of `experiments`. The test that trains on Ray is in tests/actors."""
 
+import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
 
 import tubetalk
+from learner.storage.model_file import BEST_CHECKPOINT
 from tests.helpers.cli import run_cli
 from tubetalk.commands.experiments import ExperimentOptions
-from tubetalk.studies import experiments as experiment_runner
+from tubetalk.studies.experiment_figures import plot_experiment_training, plot_experiment_transfer
 from tubetalk.studies.experiments import ExperimentRunner, make_splits
+
+HISTORY = [
+    {"iteration": 0, "valid_snr": 9.0},
+    {"iteration": 1, "valid_snr": 15.0, "jerk_loss": 1.0},
+]
 
 
 def test_splits_are_disjoint_and_hold_out_every_speaker(tmp_path):
@@ -36,17 +44,38 @@ def test_experiments_need_a_corpus_and_an_empty_directory(input_directory, tmp_p
         run_cli("experiments", "--single", input_directory, "--out", tmp_path / "out")
 
 
-def test_adaptation_runs_once_for_each_positive_clip_count(clips_directory, tmp_path, monkeypatch):
+def test_adaptation_runs_once_for_each_positive_clip_count(clips_directory, tmp_path):
     clip_counts = []
 
-    def record_clip_count(config):
+    def run_training(config):
+        """Record the number of clips, and give the shipped model as the run's result."""
         clip_counts.append(len(config.data.training_paths))
-        return SimpleNamespace(history=[], directory=tmp_path)
+        config.output_directory.mkdir()
+        shutil.copy(tubetalk.SHIPPED_MODEL, config.output_directory / BEST_CHECKPOINT)
+        return SimpleNamespace(history=HISTORY, directory=config.output_directory)
 
-    monkeypatch.setattr(experiment_runner, "train_in_process", record_clip_count)
-    monkeypatch.setattr(experiment_runner, "_score_model", lambda *_: {})
-    options = ExperimentOptions(out=tmp_path, adapt=(clips_directory,), adapt_clips=(0, 2, 2, 99))
-    runner = ExperimentRunner(options)
-    results = runner._adapt_model(tubetalk.SHIPPED_MODEL, f"adapt-1-{clips_directory.name}")
-    assert clip_counts == [2]
-    assert list(results) == ["0", "2"]
+    corpus = tmp_path / "corpus"
+    corpus.mkdir()
+    for path in sorted(clips_directory.glob("*.wav"))[:5]:
+        shutil.copy(path, corpus)
+    options = ExperimentOptions(
+        out=tmp_path / "out", single=(corpus,), adapt=(corpus,), adapt_clips=(0, 2, 2, 99)
+    )
+    ExperimentRunner(options, run_training, run_training).run_all()
+    results = json.loads((options.out / "results.json").read_text())
+    assert clip_counts == [3, 2]
+    assert list(results["adaptation"]["adapt-1-corpus"]) == ["0", "2"]
+
+
+def test_experiment_figures_plot_each_speaker_and_adaptation():
+    history = [row | {"speaker_snr": {"a": 1.0, "b": 2.0}} for row in HISTORY]
+    unseen = {"speakers": {"c": {"snr": 12.0, "snr_deviation": 1.0}}}
+    results = {
+        "models": {"many": {"history": history, "unseen": unseen}},
+        "adaptation": {"adapt-1-c": {"0": {}, "20": {"history": HISTORY}}},
+    }
+    training_axes = plot_experiment_training(results).axes[0]
+    assert [line.get_label() for line in training_axes.lines] == ["all", "a", "b"]
+    unseen_axes, adaptation_axes = plot_experiment_transfer(results).axes
+    assert list(unseen_axes.lines[0].get_ydata()) == [12.0]
+    assert [line.get_label() for line in adaptation_axes.lines] == ["20 clips"]

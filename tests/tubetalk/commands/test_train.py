@@ -12,7 +12,7 @@ from tests.helpers.cli import run_cli
 from tests.helpers.driver_process import read_metrics
 from tests.helpers.python_process import run_cli_without_importing
 from tests.helpers.synthetic_clips import write_interview
-from tubetalk.commands.callbacks import format_iteration_timing
+from tubetalk.commands.callbacks import format_iteration_timing, plot_learning_curves
 from tubetalk.commands.main import parse_arguments
 from tubetalk.commands.train import train_in_process
 from tubetalk.commands.train_options import TrainOptions
@@ -164,3 +164,18 @@ def test_console_explains_the_score_and_ends_with_a_command_that_runs(
     assert re.search(r"Best: .* dB (above|below) the baseline", output)
     run_cli(*shlex.split(output.splitlines()[-1])[1:])
     assert len(list(tmp_path.glob("*.html"))) == 1
+
+
+def test_learning_curves_plot_the_snr_with_its_baseline_and_each_loss_separately():
+    history = [
+        {"iteration": 0, "valid_snr": 9.0},
+        {"iteration": 1, "valid_snr": 15.0, "jerk_loss": 1.0, "power_loss": 2.0, "steps": 64},
+        {"iteration": 2, "valid_snr": 17.0, "jerk_loss": 0.5, "power_loss": 1.0, "steps": 64},
+    ]
+    snr_axes, *loss_axes = plot_learning_curves(history, baseline_snr=14.5).axes
+    assert snr_axes.lines[0].get_xydata().tolist() == [[0, 9], [1, 15], [2, 17]]
+    assert list(snr_axes.lines[1].get_ydata()) == [14.5, 14.5]
+    assert [(axes.get_title(), list(axes.lines[0].get_ydata())) for axes in loss_axes] == [
+        ("power_loss", [2, 1]),
+        ("jerk_loss", [1, 0.5]),
+    ]
