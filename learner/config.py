@@ -164,6 +164,11 @@ class LossWeights:
     component: float = 6.0
     teacher_phone: float = 0.5
     perceptual: float = 20.0
+    token_sensor: float = 6.0
+    frame_length: float = 0.5
+    short_window: float = 1.0
+    vowel_frication: float = 0.3
+    frication_roughness: float = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,12 @@
 """Recordings as training examples: features and phone labels, computed once and cached."""
 
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -16,6 +18,7 @@ from learner.audio.frontend import AudioFeatures, extract_features
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE, count_frames
 from learner.audio.segmentation import find_segments
+from learner.audio.short_window import compute_short_window_levels
 from learner.config import GUIDE_SUPERVISION, Guide, Supervision
 from learner.corpus.examples import ClipAnnotations, LabelerTargets, TrainingExample
 from learner.labels.formats import find_phones
@@ -30,7 +33,16 @@ logger = logging.getLogger(__name__)
 MAX_READER_THREADS = 8
 MAX_REPORTED_LABELS = 20
 SEED_DIGIT_COUNT = 15  # hexadecimal digits of a clip's digest that seed its augmentation
+SHORT_WINDOW_KEY = "short_window_levels"
 CLEAN_PREFIX = "clean/"  # of the cached arrays that hold a degraded variant's clean features
+
+T = TypeVar("T")
+SampleReader = Callable[[], np.ndarray]
+
+
+def _measure_short_window(samples: np.ndarray, features: AudioFeatures) -> Arrays:
+    levels = compute_short_window_levels(samples * np.float32(features.gain))
+    return {SHORT_WINDOW_KEY: levels.astype(np.float16)}
 
 
 def _augment_clip(samples: np.ndarray, features: AudioFeatures, rng: np.random.Generator) -> Arrays:
@@ -40,7 +52,9 @@ def _augment_clip(samples: np.ndarray, features: AudioFeatures, rng: np.random.G
         "source_frames": variant.source_frames.astype(np.int32),
         "formant_scale": np.array(variant.formant_scale),
     }
-    clean_arrays = extract_features(variant.samples).to_arrays()
+    clean_features = extract_features(variant.samples)
+    arrays |= _measure_short_window(variant.samples, clean_features)
+    clean_arrays = clean_features.to_arrays()
     if rng.random() >= DEGRADATION_PROBABILITY:
         return arrays | clean_arrays
     arrays |= {CLEAN_PREFIX + name: array for name, array in clean_arrays.items()}
@@ -60,6 +74,7 @@ def _decode_variant(arrays: Arrays, annotations: ClipAnnotations) -> TrainingExa
         annotations,
         arrays["source_frames"],
         float(arrays["formant_scale"]),
+        arrays[SHORT_WINDOW_KEY],
     )
 
 
@@ -74,7 +89,7 @@ class Clip:
         variant_count: the number of augmented copies.
         labeler_digest: identifies the labelers whose targets for this clip are in the cache.
 
-    Passing the clip's `samples` to a method avoids decoding the file on a cache miss.
+    Passing the clip's `samples` to `load_features` avoids decoding the file on a cache miss.
     """
 
     path: Path
@@ -105,33 +120,42 @@ class Clip:
         return label_frames(self.intervals, self.frame_count)
 
     def load_features(self, samples: np.ndarray | None = None) -> AudioFeatures:
-        def compute_arrays() -> Arrays:
-            return extract_features(self._ensure_samples(samples)).to_arrays()
+        return AudioFeatures.from_arrays(self._load_arrays(self._make_reader(samples)))
 
-        return AudioFeatures.from_arrays(load_or_compute([self.digest], compute_arrays))
-
-    def load_examples(self, samples: np.ndarray | None = None) -> list[TrainingExample]:
+    def load_examples(self) -> list[TrainingExample]:
         """Return the clip itself, then its augmented copies."""
-        features = self.load_features(samples)
+        read_samples = self._make_reader()
+        arrays = self._load_arrays(read_samples)
+        features = AudioFeatures.from_arrays(arrays)
         annotations = ClipAnnotations(*self.label_frames(), self._load_labeler_targets())
         frames = np.arange(self.frame_count, dtype=np.int32)
-        examples = [TrainingExample(features, features, annotations, frames)]
+        examples = [
+            TrainingExample(features, features, annotations, frames, 1.0, arrays[SHORT_WINDOW_KEY])
+        ]
         for index in range(1, self.variant_count + 1):
-            arrays = self._load_variant(index, features, samples)
+            arrays = self._load_variant(index, features, read_samples)
             examples.append(_decode_variant(arrays, annotations))
         return examples
 
-    def _ensure_samples(self, samples: np.ndarray | None) -> np.ndarray:
-        return self.read_samples() if samples is None else samples
+    def _make_reader(self, samples: np.ndarray | None = None) -> SampleReader:
+        """Return a function that gives `samples`, or else decodes the file on its first call."""
+        return functools.cache(self.read_samples) if samples is None else lambda: samples
+
+    def _load_arrays(self, read_samples: SampleReader) -> Arrays:
+        def compute_arrays() -> Arrays:
+            features = extract_features(read_samples())
+            return features.to_arrays() | _measure_short_window(read_samples(), features)
+
+        return load_or_compute([self.digest, "features"], compute_arrays)
 
     def _load_variant(
-        self, index: int, features: AudioFeatures, samples: np.ndarray | None
+        self, index: int, features: AudioFeatures, read_samples: SampleReader
     ) -> Arrays:
         def compute_arrays() -> Arrays:
             rng = np.random.default_rng([int(self.digest[:SEED_DIGIT_COUNT], 16), index])
-            return _augment_clip(self._ensure_samples(samples), features, rng)
+            return _augment_clip(read_samples(), features, rng)
 
-        return load_or_compute([self.digest, "variant", index], compute_arrays)
+        return load_or_compute([self.digest, "augmented copy", index], compute_arrays)
 
     def _load_labeler_targets(self) -> LabelerTargets | None:
         if self.labeler_digest is None:
@@ -168,13 +192,25 @@ def _report_unknown_labels(clips: Sequence[Clip]) -> None:
         logger.warning("Labels that are not known phones, left unlabeled: %s", listed)
 
 
+def _map_with_progress(function: Callable[[Any], T], items: Sequence[Any], title: str) -> list[T]:
+    with ThreadPoolExecutor(min(MAX_READER_THREADS, count_affinity_cores())) as executor:
+        results = executor.map(function, items)
+        return list(tqdm(results, title, len(items), leave=False, disable=None))
+
+
+def load_examples(clips: Sequence[Clip]) -> list[TrainingExample]:
+    """Return the examples of all `clips`, computing those that are not in the cache."""
+    examples_by_clip = _map_with_progress(Clip.load_examples, clips, "Features")
+    return [example for examples in examples_by_clip for example in examples]
+
+
 def read_clips(
     paths: Sequence[Path],
     variant_count: int = 0,
     guide: Guide = "none",
     channel: int | None = None,
 ) -> list[Clip]:
-    """Return the clips of all recordings, and cache their examples.
+    """Return the clips of all recordings. Their features are computed when first loaded.
 
     Raises one InputError that names every unreadable file.
     """
@@ -191,13 +227,10 @@ def read_clips(
         for span in find_segments(samples):
             cropped = crop_intervals(intervals, span.start / SAMPLE_RATE, span.stop / SAMPLE_RATE)
             clip = Clip(path, channel, span, hash_samples(samples[span]), cropped, variant_count)
-            clip.load_examples(samples[span])
             clips.append(clip)
         return clips
 
-    with ThreadPoolExecutor(min(MAX_READER_THREADS, count_affinity_cores())) as executor:
-        results = executor.map(read_file_clips, paths)
-        clips_by_file = list(tqdm(results, "Reading", len(paths), leave=False, disable=None))
+    clips_by_file = _map_with_progress(read_file_clips, paths, "Reading")
     if error_messages:
         raise InputError("\n".join(sorted(set(error_messages))))
     clips = [clip for file_clips in clips_by_file for clip in file_clips]

@@ -3,8 +3,9 @@
 import functools
 import hashlib
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -16,7 +17,7 @@ from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.audio.snr import compute_baseline_snr
 from learner.audio.speech_presence import contains_speech
 from learner.config import BYTES_PER_MEGABYTE, DataConfig
-from learner.corpus.clips import Clip, read_clips
+from learner.corpus.clips import Clip, load_examples, read_clips
 from learner.corpus.examples import LABELER_TARGET_BYTES_PER_FRAME, TrainingExample
 from learner.corpus.splits import HashedItem, shuffle_items, split_clips
 from learner.storage.array_cache import CACHE_VERSION
@@ -29,7 +30,8 @@ from trm.synthesis import synthesize
 
 logger = logging.getLogger(__name__)
 
-BYTES_PER_FRAME = 200  # of a TrainingExample, on average
+BYTES_PER_FRAME = 230  # of a TrainingExample, on average
+WINDOW_STEP_FRACTION = 1 / 8  # of a labeled subset, which each iteration replaces
 MAX_REPORTED_DUPLICATES = 10
 FINGERPRINT_LENGTH = 16  # hexadecimal digits
 BABBLE_CLIP_COUNT = 120
@@ -46,21 +48,38 @@ class Dataset:
     validation_clips: list[Clip]
     unscored_clips: list[Clip] = field(default_factory=list)
     """Held out too, but without speech: their SNR would inflate the validation metric."""
+    label_clips: Callable[[Sequence[Clip]], None] | None = None
+    """Puts the labelers' targets for some training clips in the cache."""
 
     def load_training_examples(
-        self, max_megabytes: int, subset_seed: int = 0
+        self, max_megabytes: int, iteration: int = 0
     ) -> list[TrainingExample]:
-        """Return all training examples, or a random subset that fits in `max_megabytes`."""
+        """Return all training examples, or the subset for `iteration` within `max_megabytes`."""
         clips = self.training_clips
         if not self.fits_in_memory(max_megabytes):
-            clips = shuffle_items(clips, subset_seed)
+            clips = self._order_clips(max_megabytes, iteration)
             cumulative_bytes = np.cumsum([_estimate_bytes([clip]) for clip in clips])
             clip_count = int(np.searchsorted(cumulative_bytes, max_megabytes * BYTES_PER_MEGABYTE))
             clips = clips[: max(clip_count, 1)]
-        return [example for clip in clips for example in clip.load_examples()]
+        if self.label_clips is not None:
+            self.label_clips(clips)
+        return load_examples(clips)
+
+    def _order_clips(self, max_megabytes: int, iteration: int) -> list[Clip]:
+        """Return the training clips in an order whose beginning is the iteration's subset.
+
+        Labeling a clip costs as much as training on it several times, so with labelers the subset
+        is a window that slides over one shuffle of the corpus.
+        """
+        if self.label_clips is None:
+            return shuffle_items(self.training_clips, iteration)
+        clips = shuffle_items(sorted(self.training_clips, key=lambda clip: clip.digest), 0)
+        window_size = len(clips) * max_megabytes * BYTES_PER_MEGABYTE / _estimate_bytes(clips)
+        start = math.ceil(iteration * WINDOW_STEP_FRACTION * window_size) % len(clips)
+        return clips[start:] + clips[:start]
 
     def load_validation_examples(self) -> list[TrainingExample]:
-        return [clip.load_examples()[0] for clip in self.validation_clips]
+        return load_examples([replace(clip, variant_count=0) for clip in self.validation_clips])
 
     @functools.cached_property
     def baseline_snr(self) -> float:

@@ -55,6 +55,8 @@ class TrainingExample:
     """(frames,) each frame's index into `annotations`, or NO_SOURCE_FRAME."""
     formant_scale: float = 1.0
     """The factor between this example's formant frequencies and the clip's."""
+    short_window_levels: np.ndarray | None = None
+    """(frames, bands) float16, of the clean speech. A model with a recording model needs them."""
 
     def __len__(self) -> int:
         return len(self.features)

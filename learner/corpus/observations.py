@@ -40,7 +40,7 @@ class ObservationDataset:
     training_clips: list[Observation]
     validation_clips: list[Observation]
 
-    def load_training_examples(self, max_megabytes: int, subset_seed: int = 0) -> list[Observation]:
+    def load_training_examples(self, max_megabytes: int, iteration: int = 0) -> list[Observation]:
         return self.training_clips
 
     def load_validation_examples(self) -> list[Observation]:

@@ -174,7 +174,9 @@ def _build_student_config(
         teacher,
         # A stream has no whole clip to pool, so it estimates the length from running statistics.
         frame_length=None,
-        length_estimator=LengthEstimatorConfig() if teacher.frame_length else teacher.length_estimator,
+        length_estimator=LengthEstimatorConfig()
+        if teacher.frame_length
+        else teacher.length_estimator,
         width=config.width or teacher.width,
         depth=config.depth or teacher.depth,
         lookahead_frames=config.lookahead_frames,

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from learner.alignment.layouts import get_speaker_directory
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.corpus.clips import Clip
+from learner.corpus.dataset import Dataset
 from learner.corpus.splits import shuffle_items
 from learner.ema.channels import find_ema, sample_sensor_channels
 from learner.labelers import analysis, encoder
@@ -30,15 +31,18 @@ MAX_FITTING_FRAMES_PER_SOURCE = 2 * 3600 * FRAME_RATE
 SensorsByDigest = dict[str, np.ndarray]
 
 
-def attach_labeler_targets(clips: Sequence[Clip]) -> list[Clip]:
-    """Fit the labelers, label `clips`, and return clips whose examples carry the targets."""
+def attach_labelers(dataset: Dataset) -> Dataset:
+    """Fit the labelers. Return a dataset that labels its training clips as it loads them."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    labelers, labeler_digest = load_labelers(clips, device)
-    clips = [dataclasses.replace(clip, labeler_digest=labeler_digest) for clip in clips]
-    cache_labeler_targets(labelers, clips, device)
-    encoder.load_encoder.cache_clear()
-    torch.cuda.empty_cache()
-    return clips
+    labelers, digest = load_labelers(dataset.training_clips, device)
+
+    def label_clips(clips: Sequence[Clip]) -> None:
+        cache_labeler_targets(labelers, clips, device)
+        encoder.load_encoder.cache_clear()
+        torch.cuda.empty_cache()
+
+    clips = [dataclasses.replace(clip, labeler_digest=digest) for clip in dataset.training_clips]
+    return dataclasses.replace(dataset, training_clips=clips, label_clips=label_clips)
 
 
 def load_labelers(clips: Sequence[Clip], device: torch.device) -> tuple[Labelers, str]:

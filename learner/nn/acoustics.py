@@ -115,11 +115,12 @@ class SteadyStateAcoustics(nn.Module):
             powers: Tensor, extend: Callable[[Tensor], Tensor], apply_weights: Callable[..., Tensor]
         ) -> Tensor:
             glottal, aspiration, frication = powers
+            envelope = extend(modulation)
             weights = [
                 glottal,
                 glottal * extend(pulse_power),
-                aspiration * extend(modulation) * SOURCE_GAIN**2,
-                frication * extend(modulation),
+                aspiration * envelope * SOURCE_GAIN**2,
+                frication * envelope,
             ]
             harmonic, *noises = map(apply_weights, spectra, weights)
             return torch.cat([harmonic, noises[0] + noises[1] + noises[2]], dim=2)

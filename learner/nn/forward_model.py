@@ -51,7 +51,9 @@ class ForwardModel(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
-    def forward(self, voices: Tensor, controls: Tensor, gains: Tensor, includes_instantaneous: bool = False) -> SpectrogramPrediction:
+    def forward(
+        self, voices: Tensor, controls: Tensor, gains: Tensor, includes_instantaneous: bool = False
+    ) -> SpectrogramPrediction:
         """`voices` is (batch, 25), `controls` (batch, frames, 16) and `gains` (batch,)."""
         windowed, instantaneous, dc_power = self.acoustics(voices, controls, includes_instantaneous)
         power_gains = gains[:, None, None].square()

@@ -6,7 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from learner.audio.mel import MEL_BIN_COUNT, MEL_CENTERS_HZ
-from learner.model_config import SENSOR_CHANNELS, FrameLengthConfig, LengthEstimatorConfig, SensorConfig
+from learner.model_config import (
+    SENSOR_CHANNELS,
+    FrameLengthConfig,
+    LengthEstimatorConfig,
+    SensorConfig,
+)
 from learner.nn.articulatory_model import map_to_geometric_range, smooth_tracks
 from learner.nn.features import (
     build_dct_basis,

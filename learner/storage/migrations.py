@@ -67,6 +67,9 @@ EMJEM_FORMAT_3_SETTINGS = {
     "noise_frames": 0,
 }
 
+# Format 4 to format 5: the new losses that would otherwise apply to a resumed run.
+FORMAT_4_LOSS_WEIGHTS = {"token_sensor": 0.0, "vowel_frication": 0.0}
+
 
 def _migrate_format_1(
     card: Card, weights: Tensors, training_state: Tensors
@@ -117,11 +120,29 @@ def remove_format_4_entries(method: str, architecture: Card) -> None:
                 del entries[key]
 
 
+def _migrate_format_4(
+    card: Card, weights: Tensors, training_state: Tensors
+) -> tuple[Card, Tensors, Tensors]:
+    """Store that an `imitate` model has no source limits, frame length or recording model."""
+    card = card | {"format_version": 5}
+    if card["method"] == "imitate":
+        architecture = card["architecture"] | {"frame_length": None, "has_recording_model": False}
+        architecture["articulatory_model"] = architecture["articulatory_model"] | {
+            "source_limits": None
+        }
+        card["architecture"] = architecture
+        if "loss_weights" in card.get("settings", {}):
+            loss_weights = card["settings"]["loss_weights"] | FORMAT_4_LOSS_WEIGHTS
+            card["settings"] = card["settings"] | {"loss_weights": loss_weights}
+    return card, weights, training_state
+
+
 # Keyed by the version that the migration reads.
 MIGRATIONS: dict[int, Migration] = {
     1: _migrate_format_1,
     2: _migrate_format_2,
     3: _migrate_format_3,
+    4: _migrate_format_4,
 }
 
 

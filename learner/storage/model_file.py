@@ -22,7 +22,7 @@ from learner.storage.atomic import write_atomically
 from learner.storage.migrations import MIGRATIONS, Card, Tensors, remove_format_4_entries
 from trm.errors import InputError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 FIRST_CHECKSUM_VERSION = 3
 BEST_CHECKPOINT = "best.safetensors"
 METADATA_KEY = "tubetalk"

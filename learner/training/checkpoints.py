@@ -14,7 +14,6 @@ from filelock import FileLock, Timeout
 
 from learner.alignment.layouts import get_speaker_names
 from learner.config import HardwareResources, TrainingConfig, config_to_settings
-from learner.corpus.dataset import Dataset
 from learner.corpus.observations import AnyDataset
 from learner.methods.base import Objective
 from learner.methods.registry import build_objective
@@ -126,9 +125,9 @@ class TrainingRun:
         return self.dataset.load_validation_examples()
 
     def load_training_examples(self) -> list[Any]:
-        """Return the next iteration's examples: a random subset if the corpus is over budget."""
+        """Return the next iteration's examples: a subset if the corpus is over budget."""
         return self.dataset.load_training_examples(
-            self.config.data.corpus_megabytes, subset_seed=self.next_iteration
+            self.config.data.corpus_megabytes, self.next_iteration
         )
 
     def save_iteration(self, result: IterationResult, state: TrainerState) -> Metrics:
@@ -158,7 +157,9 @@ class TrainingRun:
         if has_fewer_clips and self.dataset.has_audio:
             # The run began by scoring clips without speech, and its SNRs must stay comparable.
             held_out_clips = self.dataset.validation_clips + self.dataset.unscored_clips
-            self.dataset = Dataset(self.dataset.training_clips, held_out_clips)
+            self.dataset = dataclasses.replace(
+                self.dataset, validation_clips=held_out_clips, unscored_clips=[]
+            )
         self._resolve_config(inherit_stored_sizes(config, stored_settings))
 
         changes = describe_setting_changes(stored_settings, self.config)

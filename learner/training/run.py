@@ -1,6 +1,5 @@
 """`run_training`: the one entry point to training, with worker restarts and callbacks."""
 
-import dataclasses
 import logging
 import time
 from collections import Counter
@@ -11,7 +10,7 @@ from typing import Any
 from learner.config import TrainingConfig
 from learner.corpus.dataset import load_dataset
 from learner.corpus.observations import AnyDataset, load_observations
-from learner.labelers.labeling import attach_labeler_targets
+from learner.labelers.labeling import attach_labelers
 from learner.simulation.execution import check_process
 from learner.training.checkpoints import TrainingRun, lock_run_directory
 from learner.training.errors import WorkerError
@@ -72,8 +71,7 @@ def run_training(
         for callback in callbacks:
             callback.on_dataset_loaded(dataset)
         if dataset.has_audio and config.data.supervision.uses_labelers:
-            training_clips = attach_labeler_targets(dataset.training_clips)
-            dataset = dataclasses.replace(dataset, training_clips=training_clips)
+            dataset = attach_labelers(dataset)
 
         corpus_bytes = dataset.estimate_memory_bytes(config.data.corpus_megabytes)
         worker_group = stack.enter_context(workers(config, corpus_bytes))

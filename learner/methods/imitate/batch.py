@@ -36,6 +36,18 @@ class LabelerCrops(TensorBatch):
     phone_probabilities: Tensor
     components: Tensor
     formants_hz: Tensor
+    length_cm: Tensor
+    """(batch,)"""
+
+
+@dataclass(frozen=True)
+class RecordingCrops(TensorBatch):
+    """What reconstruction through a recording model needs of the clean speech."""
+
+    short_window_levels: Tensor
+    """(batch, frames, bands)"""
+    noise_floor: Tensor
+    """(batch, 1, bins) the log-mel spectrum of the clip's pauses."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,8 @@ class SpeechCrops(InputCrops):
     """(degraded crops,) the rows whose `input_mel` is a degraded version of `target_mel`."""
     labeler_targets: LabelerCrops | None = None
     """Present with `guide` ema."""
+    recording: RecordingCrops | None = None
+    """Present if the model has a recording model."""
 
 
 @dataclass(frozen=True)

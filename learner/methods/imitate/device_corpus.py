@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,14 +10,15 @@ from torch import Tensor
 
 from learner.audio.augmentation.variants import NO_SOURCE_FRAME
 from learner.audio.mel import SILENCE_VALUE
-from learner.corpus.examples import TrainingExample
+from learner.audio.recording_model import estimate_noise_floor
+from learner.corpus.examples import LabelerTargets, TrainingExample
 from learner.labels.intervals import UNLABELED
-from learner.methods.imitate.batch import CROP_FRAMES, LabelerCrops, SpeechCrops
+from learner.methods.imitate.batch import CROP_FRAMES, LabelerCrops, RecordingCrops, SpeechCrops
 from learner.methods.imitate.postures import LabelPostures
 from learner.nn.sequence_batching import compute_offsets
 
 LABELER_TRACK_NAMES = [
-    item.name for item in dataclasses.fields(LabelerCrops) if item.name != "mask"
+    item.name for item in dataclasses.fields(LabelerCrops) if item.name not in ("mask", "length_cm")
 ]
 
 
@@ -28,7 +30,9 @@ def _get_offsets(arrays: Sequence[np.ndarray]) -> np.ndarray:
 class DeviceCorpus:
     """Holds a clean spectrogram only for degraded examples, and annotations once for each clip."""
 
-    def __init__(self, examples: Sequence[TrainingExample], device: torch.device) -> None:
+    def __init__(
+        self, examples: Sequence[TrainingExample], device: torch.device, has_recording_model: bool
+    ) -> None:
         self.device = device
         self.label_postures = LabelPostures().to(device)
         features = [example.features for example in examples]
@@ -53,6 +57,15 @@ class DeviceCorpus:
         )
         self.formant_scales = self._upload([example.formant_scale for example in examples]).float()
         self._load_annotations(examples)
+        self.has_recording_model = has_recording_model
+        if has_recording_model:
+            self.short_window_levels = self._concatenate(
+                [item.short_window_levels for item in examples]
+            )
+            clean_features = [example.clean_features for example in examples]
+            self.noise_floors = self._upload(
+                [estimate_noise_floor(item.input_mel, item.is_voiced) for item in clean_features]
+            )
 
     def gather_crops(self, indices: Tensor, starts: Tensor, degraded_count: int) -> SpeechCrops:
         """Crop the examples at `indices` from frames `starts`, padding with digital silence.
@@ -82,6 +95,7 @@ class DeviceCorpus:
             posture_weights=posture_weights,
             degraded_indices=torch.arange(degraded_count, device=self.device),
             labeler_targets=self._gather_labeler_crops(annotation_rows, ~is_unannotated, indices),
+            recording=self._gather_recording_crops(rows, indices),
         )
 
     def _load_annotations(self, examples: Sequence[TrainingExample]) -> None:
@@ -94,6 +108,9 @@ class DeviceCorpus:
         self.phone_progress = self._concatenate([item.phone_progress for item in annotations])
         self.labeler_tracks: dict[str, Tensor] = {}
         if annotations[0].labeler_targets is not None:
+            targets = [cast(LabelerTargets, item.annotations.labeler_targets) for item in examples]
+            lengths_cm = self._upload([item.length_cm for item in targets])
+            self.lengths_cm = lengths_cm.float() / self.formant_scales
             for name in LABELER_TRACK_NAMES:
                 tracks = [getattr(item.labeler_targets, name) for item in annotations]
                 self.labeler_tracks[name] = self._concatenate(tracks)
@@ -109,7 +126,16 @@ class DeviceCorpus:
             return None
         tracks = {name: track[rows].float() for name, track in self.labeler_tracks.items()}
         tracks["formants_hz"] *= self.formant_scales[indices, None, None]
-        return LabelerCrops(mask=is_annotated[..., None].float(), **tracks)
+        return LabelerCrops(
+            mask=is_annotated[..., None].float(), length_cm=self.lengths_cm[indices], **tracks
+        )
+
+    def _gather_recording_crops(self, rows: Tensor, indices: Tensor) -> RecordingCrops | None:
+        if not self.has_recording_model:
+            return None
+        return RecordingCrops(
+            self.short_window_levels[rows].float(), self.noise_floors[indices, None]
+        )
 
     def _upload(self, values: Sequence[object] | np.ndarray) -> Tensor:
         return torch.from_numpy(np.array(values)).to(self.device)

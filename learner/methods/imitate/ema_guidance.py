@@ -19,6 +19,7 @@ from learner.nn.heads import SensorHead
 from learner.nn.inverse import InverseOutput
 from learner.nn.layers import register_constant
 from trm.parameters import ControlColumn
+from trm.postures import MANNERS
 
 # Of r2 to r8 and the velum. Sensors say little about the pharynx, which the spectrum must shape.
 POSTURE_WEIGHTS = (0.5, 0.5, 0.7, 1, 1, 1, 1, 14)
@@ -27,17 +28,22 @@ POSTURE_WEIGHTS = (0.5, 0.5, 0.7, 1, 1, 1, 1, 14)
 # information from movements that are too small to matter.
 PROBE_NOISE_CM = 0.05
 VARIANCE_FLOOR = 1e-6
+FRICATION_GATE_MARGIN_DB = 2  # the tube mutes a source at 0 dB
+PHONE_CONTEXT_FRAMES = 6  # to about the middle of a neighboring phone
+PHONE_PENALTY = 0.02**2  # per frame, as for noise of that size on each probability
 
 
 class EmaGuidance(nn.Module):
     """Owns the head that predicts the speech encoder's components, which only training needs."""
 
     posture_weights: Tensor
+    vowel_mask: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.component_head = nn.Linear(width, COMPONENT_COUNT)
         register_constant(self, "posture_weights", POSTURE_WEIGHTS)
+        register_constant(self, "vowel_mask", MANNERS == "vowel")
 
     def compute_target_losses(
         self,
@@ -50,12 +56,17 @@ class EmaGuidance(nn.Module):
         sensors_mm = sensor_head.convert_to_mm(targets.sensors)
         component_errors = self.component_head(output.hidden) - targets.components
         phone_losses = -(targets.phone_probabilities * output.phone_logits.log_softmax(2))
+        sensor_errors = sensor_head(output.hidden) - targets.sensors
+        frication_db = controls[..., ControlColumn.FRICATION_VOLUME] + FRICATION_GATE_MARGIN_DB
+        vowel_probabilities = targets.phone_probabilities @ self.vowel_mask * mask[..., 0]
         return {
             "measured_posture": compute_posture_loss(
                 radii, targets.tract_radii, self.posture_weights * mask
             ),
             "closure": compute_closure_loss(radii, targets.closures * mask),
-            "sensor": ((sensor_head(output.hidden) - targets.sensors).square() * mask).mean(),
+            "sensor": (sensor_errors.square() * mask).mean(),
+            "token_sensor": compute_token_loss(sensor_errors, targets.phone_probabilities, mask),
+            "vowel_frication": (vowel_probabilities.square() * frication_db.relu()).mean(),
             "sensor_probe": compute_probe_loss(controls, targets.sensors, mask),
             "constriction": compute_constriction_loss(controls, sensors_mm, mask),
             "formant": compute_formant_loss(imitation, targets.formants_hz, mask),
@@ -85,13 +96,30 @@ def _center_frames(tracks: Tensor, mask: Tensor) -> Tensor:
 
 def compute_probe_loss(controls: Tensor, sensors: Tensor, mask: Tensor) -> Tensor:
     """Return the mean squared error of the best linear map from r2-r8 and velum to `sensors`."""
-    radii = _center_frames(controls[..., ControlColumn.TRACT_RADII], mask)
-    sensors = _center_frames(sensors, mask)
+    radii = controls[..., ControlColumn.TRACT_RADII]
+    return _compute_regression_error(radii, sensors, mask, PROBE_NOISE_CM**2)
+
+
+def compute_token_loss(errors: Tensor, phone_probabilities: Tensor, mask: Tensor) -> Tensor:
+    """Return the mean square of the sensor `errors` that a phone and its neighbors do not explain.
+
+    That part concerns how one token of a phone differs from another in the same context.
+    """
+    shifts = (-PHONE_CONTEXT_FRAMES, 0, PHONE_CONTEXT_FRAMES)
+    context = torch.cat([phone_probabilities.roll(shift, 1) for shift in shifts], dim=2)
+    return _compute_regression_error(context, errors, mask, PHONE_PENALTY)
+
+
+def _compute_regression_error(
+    inputs: Tensor, targets: Tensor, mask: Tensor, penalty_per_frame: float
+) -> Tensor:
+    """Return the mean squared error of a ridge regression between two (batch, frames, n)."""
+    inputs, targets = _center_frames(inputs, mask), _center_frames(targets, mask)
     with torch.no_grad():
-        penalty = len(radii) * PROBE_NOISE_CM**2 * torch.eye(radii.shape[1], device=radii.device)
+        penalty = len(inputs) * penalty_per_frame * torch.eye(inputs.shape[1], device=inputs.device)
         # Unlike `solve`, this does not make the host wait for a GPU.
-        weights = torch.linalg.solve_ex(radii.T @ radii + penalty, radii.T @ sensors).result
-    return (radii @ weights - sensors).square().mean()
+        weights = torch.linalg.solve_ex(inputs.T @ inputs + penalty, inputs.T @ targets).result
+    return (inputs @ weights - targets).square().mean()
 
 
 def compute_constriction_loss(controls: Tensor, sensors_mm: Tensor, mask: Tensor) -> Tensor:

@@ -14,6 +14,8 @@ from learner.methods.base import Losses
 from learner.nn.articulatory_model import TractColumn, TubeParameters
 from learner.nn.features import build_dct_basis
 from learner.nn.forward_model import ForwardModel, SpectrogramPrediction
+from learner.nn.heads import FrameLengthHead
+from learner.nn.inverse import InverseOutput
 from learner.nn.layers import register_constant
 from trm.parameters import ControlColumn
 from trm.postures import PAUSE_INDEX
@@ -29,6 +31,7 @@ MAX_CLOSURE_TARGET_CM = 0.03
 POSTURE_HUBER_DELTA_CM = 0.4
 MIN_ACTIVE_VOLUME_DB = 5
 VOLUME_SCALE_DB = 10
+POOLED_LENGTH_PRECISION = 1 / 0.07**2  # of the log length
 
 PAUSE_THRESHOLD_DB = -29  # relative to the reference level
 MIN_PAUSE_FRAMES = 11  # longer than the closure of a stop
@@ -40,17 +43,18 @@ def apply_loss_weights(losses: Losses, weights: LossWeights) -> Losses:
     return {name: getattr(weights, name) * loss for name, loss in losses.items()}
 
 
-def call_frozen(module: nn.Module, *inputs: Tensor) -> Any:
+def call_frozen(module: nn.Module, *inputs: Tensor | bool) -> Any:
     """Run `module` with a gradient for its inputs, but none for its own weights."""
     frozen_weights = {name: weight.detach() for name, weight in module.named_parameters()}
     return torch.func.functional_call(module, frozen_weights, inputs)
 
 
 def predict_spectrogram(
-    forward_model: ForwardModel, parameters: TubeParameters
+    forward_model: ForwardModel, parameters: TubeParameters, includes_instantaneous: bool = False
 ) -> SpectrogramPrediction:
     """Run the forward model with a gradient for `parameters` only."""
-    return call_frozen(forward_model, parameters.voices, parameters.controls, parameters.gains)
+    inputs = parameters.voices, parameters.controls, parameters.gains
+    return call_frozen(forward_model, *inputs, includes_instantaneous)
 
 
 def sample_spectrogram(prediction: SpectrogramPrediction) -> Tensor:
@@ -144,6 +148,27 @@ def compute_closure_loss(radii: Tensor, closure_probabilities: Tensor) -> Tensor
 def compute_length_loss(length_cm: Tensor, target_cm: Tensor) -> Tensor:
     """Return the mean squared log ratio."""
     return torch.log(length_cm / target_cm).square().mean()
+
+
+def compute_frame_length_loss(
+    head: FrameLengthHead, output: InverseOutput, target_cm: Tensor
+) -> Tensor:
+    """Return the error of each crop's pooled length, and of each frame's at its own precision.
+
+    Both are negative log likelihoods. The first assumes the precision POOLED_LENGTH_PRECISION.
+    """
+    log_lengths, log_precisions = head(output.hidden)
+    errors = log_lengths - target_cm.log()[:, None]
+    frame_loss = (log_precisions.exp() * errors.square() - log_precisions).mean()
+    pooled_loss = compute_length_loss(output.reference_length_cm, target_cm)
+    return (frame_loss + POOLED_LENGTH_PRECISION * pooled_loss) / 2
+
+
+def compute_frication_roughness_loss(controls: Tensor) -> Tensor:
+    """Return the mean squared step of the frication's position, log center and log bandwidth."""
+    position = controls[..., ControlColumn.FRICATION_POSITION, None]
+    settings = torch.cat([position, controls[..., ControlColumn.FRICATION_BAND].log()], dim=2)
+    return settings.diff(dim=1).square().mean()
 
 
 def compute_frication_loss(predicted: Tensor, target: Tensor) -> Tensor:

@@ -12,15 +12,15 @@ from learner.config import HardwareResources, ImitateConfig, TrainingConfig, req
 from learner.corpus.examples import TrainingExample
 from learner.methods.base import Objective, ReplaySampler, TensorBatch, TrainingMethod
 from learner.methods.imitate.batch import CROP_FRAMES, BabbleCrops, ImitationBatch, ReplayCrops
-from learner.methods.imitate.length_fitting import fit_length_estimator
 from learner.methods.imitate.objective import ImitationObjective
 from learner.methods.imitate.sampler import CropSampler, collate_babble, collate_replay
 from learner.methods.imitate.sizes import resolve_sizes
 from learner.model_config import (
+    FrameLengthConfig,
     ImitateModelConfig,
-    LengthEstimatorConfig,
     ModelConfig,
     SensorConfig,
+    SourceLimitsConfig,
 )
 from learner.nn.layers import to_module_tensor
 from learner.optim.updates import build_muon_and_adam, compute_lr_multiplier, use_trained_weights
@@ -38,6 +38,8 @@ REPLAY_ROWS_PER_CROP = 5  # rows that a round reads from the buffer, per replay 
 MAX_EXPLORATION_STD = 0.15  # of the noise on the inverse network's frame outputs
 
 ESTIMATED_LENGTH_FACTOR_RANGE = (0.98, 1.02)  # left to the voice outputs
+FRICATION_CENTRE_RANGE_HZ = (800, 7800)
+FRICATION_BANDWIDTH_RANGE_HZ = (500, 6500)  # a narrower band is heard as a whistle
 MIN_EMA_KERNEL_FRAMES = 11  # the labelers' targets depend on neighboring syllables
 
 DEFAULT_LEARNING_RATE = 4e-3
@@ -60,17 +62,23 @@ def _get_steps_per_iteration(config: TrainingConfig) -> int:
 
 
 def _extend_for_ema(config: ImitateModelConfig) -> ImitateModelConfig:
-    """Return `config` with long kernels, virtual sensors and a new length estimator."""
-    voice_ranges = config.articulatory_model.voice_ranges | {
-        "length": ESTIMATED_LENGTH_FACTOR_RANGE
-    }
+    """Return `config` with long kernels, sensors, physical noise sources and a recording model."""
+    model = config.articulatory_model
+    articulatory_model = dataclasses.replace(
+        model,
+        voice_ranges=model.voice_ranges | {"length": ESTIMATED_LENGTH_FACTOR_RANGE},
+        source_limits=SourceLimitsConfig(),
+        min_frication_volume_db=model.min_volume_db,
+        frication_centre_range_hz=FRICATION_CENTRE_RANGE_HZ,
+        frication_bandwidth_range_hz=FRICATION_BANDWIDTH_RANGE_HZ,
+    )
     return dataclasses.replace(
         config,
-        articulatory_model=dataclasses.replace(
-            config.articulatory_model, voice_ranges=voice_ranges
-        ),
+        articulatory_model=articulatory_model,
         sensors=config.sensors or SensorConfig(),
-        length_estimator=LengthEstimatorConfig(),
+        length_estimator=None,
+        frame_length=FrameLengthConfig(),
+        has_recording_model=True,
         kernel_frames=max(config.kernel_frames, MIN_EMA_KERNEL_FRAMES),
     )
 
@@ -146,15 +154,14 @@ class ImitateMethod(TrainingMethod):
     def count_rounds(cls, config: TrainingConfig) -> int:
         return math.ceil(_get_steps_per_iteration(config) / STEPS_PER_ROUND)
 
-    def initialize_model(self, examples: Sequence[TrainingExample]) -> None:
-        if self.config.data.supervision.uses_labelers:
-            assert self.objective.inverse.length_estimator is not None
-            fit_length_estimator(self.objective.inverse.length_estimator, examples, self.rng)
-
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         has_variants = self.config.data.variant_count > 0
         self.crop_sampler = CropSampler(
-            examples, has_variants, self.objective.device, self.objective.reconstruction_stride
+            examples,
+            has_variants,
+            self.objective.device,
+            self.objective.inverse.config,
+            self.objective.reconstruction_stride,
         )
 
     def build_optimizers(self) -> list[torch.optim.Optimizer]:

@@ -1,5 +1,6 @@
 """The objective of the `imitate` method: its networks, and the losses that they learn from."""
 
+import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,7 +19,9 @@ from learner.methods.imitate.losses import (
     compute_acceleration_loss,
     compute_closure_loss,
     compute_forward_model_losses,
+    compute_frame_length_loss,
     compute_frication_loss,
+    compute_frication_roughness_loss,
     compute_jerk_loss,
     compute_length_loss,
     compute_pause_closure_loss,
@@ -28,6 +31,7 @@ from learner.methods.imitate.losses import (
     sample_spectrogram,
 )
 from learner.methods.imitate.postures import PosturePrior
+from learner.methods.imitate.recording_loss import RecordingLoss
 from learner.model_config import ImitateModelConfig
 from learner.nn.articulatory_model import FrameOutput, TubeParameters
 from learner.nn.forward_model import ForwardModel, SpectrogramPrediction
@@ -68,7 +72,7 @@ class ImitationObjective(Objective):
             )
         self.loss_weights = loss_weights
         self.inverse = InverseNetwork(model_config)
-        if self.inverse.length_estimator is not None:  # `fit_length_estimator` trains it
+        if self.inverse.length_estimator is not None:  # no loss of this objective trains it
             self.inverse.length_estimator.requires_grad_(False)
         self.forward_model = ForwardModel()
         self.phone_classifier = PhoneClassifier(len(model_config.phones))
@@ -76,6 +80,7 @@ class ImitationObjective(Objective):
         self.reconstruction_stride = EMA_RECONSTRUCTION_STRIDE if is_ema_guided else 1
         self.posture_prior = PosturePrior()
         self.reconstruction_loss = ReconstructionLoss()
+        self.recording_loss = RecordingLoss()
         self.anchor: Anchor | None = None
 
     def freeze_anchor(self) -> None:
@@ -105,7 +110,7 @@ class ImitationObjective(Objective):
         if batch.speech is not None:
             parts.insert(0, batch.speech)
         output = self._run_inverse_network(parts)
-        parameters = self.inverse.decode_parameters(output)
+        parameters = self.inverse.decode_parameters(self._apply_target_lengths(output, batch))
         speech_rows, babble_rows = slice(-len(batch.babble)), slice(-len(batch.babble), None)
 
         replay = batch.replay
@@ -119,7 +124,27 @@ class ImitationObjective(Objective):
             losses |= self._compute_speech_losses(
                 output.select_rows(speech_rows), parameters.select_rows(speech_rows), batch.speech
             )
+        lengths_cm = self._get_target_lengths(batch)
+        if self.inverse.length_head is not None and lengths_cm is not None:
+            losses["frame_length"] = compute_frame_length_loss(
+                self.inverse.length_head, output, lengths_cm
+            )
         return apply_loss_weights(losses, self.loss_weights)
+
+    def _get_target_lengths(self, batch: ImitationBatch) -> Tensor | None:
+        """Return the tract length in cm of each speech and babble crop, if all are known."""
+        babble_lengths_cm = batch.babble.target_voices[:, VoiceColumn.LENGTH]
+        if batch.speech is None:
+            return babble_lengths_cm
+        targets = batch.speech.labeler_targets
+        return None if targets is None else torch.cat([targets.length_cm, babble_lengths_cm])
+
+    def _apply_target_lengths(self, output: InverseOutput, batch: ImitationBatch) -> InverseOutput:
+        """Imitate with the whole clip's length, as inference does, and not with a crop's."""
+        lengths_cm = self._get_target_lengths(batch)
+        if self.inverse.length_head is None or lengths_cm is None:
+            return output
+        return dataclasses.replace(output, reference_length_cm=lengths_cm)
 
     def _run_inverse_network(self, parts: list[InputCrops]) -> InverseOutput:
         mel = torch.cat([part.input_mel for part in parts])
@@ -132,7 +157,7 @@ class ImitationObjective(Objective):
         """Supervise the inverse network and the phone classifier with the true parameters."""
         target_radii = crops.target_controls[..., ControlColumn.TRACT_RADII]
         posture_loss = compute_posture_loss(predicted.tract_radii, target_radii)
-        if self.inverse.length_estimator is None:
+        if self.inverse.length_estimator is None and self.inverse.length_head is None:
             posture_loss = posture_loss + compute_length_loss(
                 predicted.voices[:, VoiceColumn.LENGTH], crops.target_voices[:, VoiceColumn.LENGTH]
             )
@@ -147,10 +172,8 @@ class ImitationObjective(Objective):
         self, output: InverseOutput, imitation: TubeParameters, crops: SpeechCrops
     ) -> Losses:
         radii = imitation.tract_radii
-        rows = slice(None, None, self.reconstruction_stride)
-        prediction = predict_spectrogram(self.forward_model, imitation.select_rows(rows))
         target_power = self.inverse.compute_frame_power(crops.target_mel)
-        losses = self.reconstruction_loss(prediction, crops.target_mel[rows], target_power[rows])
+        losses, prediction = self._compute_reconstruction_losses(imitation, target_power, crops)
         length_output = output.voice_outputs[:, self.inverse.articulatory_model.length_output_index]
         losses["tract_length_prior"] = length_output.square().mean()
         losses["pause_closure"] = compute_pause_closure_loss(radii, target_power, crops.phones)
@@ -167,6 +190,23 @@ class ImitationObjective(Objective):
         if len(crops.degraded_indices) > 0:
             losses["degradation_consistency"] = self._compute_consistency_loss(radii, crops)
         return losses
+
+    def _compute_reconstruction_losses(
+        self, imitation: TubeParameters, target_power: Tensor, crops: SpeechCrops
+    ) -> tuple[Losses, SpectrogramPrediction]:
+        """Return the losses, and the reconstructed crops' spectrograms as a listener gets them."""
+        rows, recording = slice(None, None, self.reconstruction_stride), crops.recording
+        prediction = predict_spectrogram(
+            self.forward_model, imitation.select_rows(rows), recording is not None
+        )
+        targets = crops.target_mel[rows], target_power[rows]
+        if recording is None:
+            return self.reconstruction_loss(prediction, *targets), prediction
+        losses, mel = self.recording_loss(
+            prediction, *targets, recording.short_window_levels[rows], recording.noise_floor[rows]
+        )
+        losses["frication_roughness"] = compute_frication_roughness_loss(imitation.controls)
+        return losses, dataclasses.replace(prediction, mel=mel)
 
     def _compute_ema_losses(
         self,

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learner.audio.frontend import compute_speaker_statistics
+from learner.audio.frontend import AudioFeatures, compute_speaker_statistics
 from learner.audio.mel import LOG_SPAN, MEL_BIN_COUNT, SILENCE_THRESHOLD
 from learner.corpus.examples import TrainingExample
 from learner.labels.intervals import UNLABELED
 from learner.methods.imitate.batch import CROP_FRAMES, BabbleCrops, ReplayCrops, SpeechCrops
 from learner.methods.imitate.device_corpus import DeviceCorpus
+from learner.model_config import ImitateModelConfig
 from learner.nn.layers import upload_tensor
 from learner.simulation.records import SynthesisResult
 from trm.parameters import ControlColumn
@@ -23,6 +24,10 @@ MAX_PADDING_FRAMES = 8  # digital silence that a crop may include before or afte
 START_MARGIN_FRAMES = CROP_FRAMES // 3
 DEGRADED_OVERSAMPLING = 2
 LABELED_OVERSAMPLING = 1.5  # of clips with phone labels, which tend to be the best recordings
+# Every nth crop gets the speaker statistics of one word, so that the movements and the length do
+# not depend on how a recording was cut. Odd, so that some of these crops are reconstructed.
+EXCERPT_STRIDE = 3
+EXCERPT_RADIUS_RANGE_FRAMES = (8, 32)
 
 # Augmentation strengths, in units of the scaled log-mel spectrogram (1 is 113 dB).
 SPEECH_EQUALIZATION_STD = 0.02
@@ -69,11 +74,17 @@ class CropSampler:
         examples: Sequence[TrainingExample],
         augment_equalization: bool,
         device: torch.device,
+        model_config: ImitateModelConfig,
         reconstruction_stride: int = 1,
     ) -> None:
         self.reconstruction_stride = reconstruction_stride
         examples = sorted(examples, key=lambda example: not example.is_degraded)
-        self.corpus = DeviceCorpus(examples, device)
+        self.corpus = DeviceCorpus(examples, device, model_config.has_recording_model)
+        self.excerpt_statistics: Tensor | None = None
+        if model_config.frame_length is not None:
+            rng = np.random.default_rng(0)
+            statistics = [_compute_excerpt_statistics(item.features, rng) for item in examples]
+            self.excerpt_statistics = stack_as_float32(statistics).to(device)
         self.equalization_std = SPEECH_EQUALIZATION_STD if augment_equalization else 0.0
         self.frame_counts = np.array([len(example) for example in examples])
         weights = np.array([_get_sampling_weight(example) for example in examples])
@@ -95,6 +106,9 @@ class CropSampler:
         device = self.corpus.device
         positions = upload_tensor(torch.from_numpy(np.stack([indices, starts])), device)
         crops = self.corpus.gather_crops(positions[0], positions[1], degraded_count)
+        if self.excerpt_statistics is not None:
+            rows = slice(None, None, EXCERPT_STRIDE)
+            crops.speaker_statistics[rows] = self.excerpt_statistics[positions[0, rows]]
         if self.equalization_std > 0:
             offsets = sample_equalization(rng, count, self.equalization_std)
             is_unreconstructed = torch.arange(count) % self.reconstruction_stride > 0
@@ -102,7 +116,19 @@ class CropSampler:
             offsets = upload_tensor(offsets, device)
             _equalize_in_place(crops.input_mel, crops.speaker_statistics, offsets)
             _equalize_in_place(crops.target_mel, crops.target_speaker_statistics, offsets)
+            if crops.recording is not None:
+                crops.recording.noise_floor.add_(offsets)
         return crops
+
+
+def _compute_excerpt_statistics(features: AudioFeatures, rng: np.random.Generator) -> np.ndarray:
+    """Return the speaker statistics of one syllable or word around a random voiced frame."""
+    voiced_frames = np.flatnonzero(features.is_voiced)
+    if len(voiced_frames) == 0:
+        return features.speaker_statistics
+    center, radius = rng.choice(voiced_frames), rng.integers(*EXCERPT_RADIUS_RANGE_FRAMES)
+    span = slice(max(center - radius, 0), center + radius)
+    return compute_speaker_statistics(features.input_mel[span], features.pitch[span])
 
 
 def _compute_crop_starts(frame_counts: np.ndarray, positions: np.ndarray) -> np.ndarray:
