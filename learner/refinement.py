@@ -3,12 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from learner.audio.frontend import AudioFeatures
 from learner.audio.mel import SILENCE_VALUE
@@ -30,9 +28,8 @@ from learner.simulation.records import SynthesisRequest, SynthesisResult, Target
 
 # One for each step. Adam's first step moves every output by the full rate, so it is the smallest.
 LEARNING_RATES = (0.04, 0.08, 0.11, 0.11, 0.11, 0.1, 0.1, 0.09, 0.08, 0.07, 0.055, 0.04, 0.025)
-ADAM_OPTIONS: dict[str, Any] = dict(
-    beta1=0.7, beta2=0.7, eps=1e-12, weight_decay=0, amsgrad=False, maximize=False
-)
+ADAM_BETAS = (0.7, 0.7)
+ADAM_EPSILON = 1e-12
 RESYNTHESIS_INTERVAL = 3  # steps between runs of the real tube
 ANCHOR_LOSS_WEIGHT = 55.0  # keeps the radii near the network's, which are the realistic ones
 # The correction includes the tube's actual noise, so none of the predicted variance remains.
@@ -91,11 +88,11 @@ class _Refinement:
         return synthesize_results(requests)
 
     def optimize_frame_outputs(self) -> None:
-        """Take functional Adam steps, because an optimizer object takes a second to load."""
+        """Take Adam steps. torch's Adam rounds differently, which moves radii by up to 0.05 cm."""
         frame_outputs = self.output.frame_outputs
         chunks = _split_batch(list(map(len, self.clips)))
-        means, mean_squares = [torch.zeros_like(frame_outputs)], [torch.zeros_like(frame_outputs)]
-        step_counts = [torch.zeros(())]
+        mean, mean_square = torch.zeros_like(frame_outputs), torch.zeros_like(frame_outputs)
+        mean_decay, square_decay = ADAM_BETAS
         for step, learning_rate in enumerate(LEARNING_RATES):
             tube_mel = None
             if step % RESYNTHESIS_INTERVAL == 0:
@@ -106,8 +103,10 @@ class _Refinement:
             gradient = torch.zeros_like(frame_outputs)
             for rows, frames in chunks:
                 gradient[rows, frames] = self._compute_gradient(rows, frames, tube_mel)
-            state = (means, mean_squares, [], step_counts)
-            adam([frame_outputs], [gradient], *state, lr=learning_rate, **ADAM_OPTIONS)
+            mean.lerp_(gradient, 1 - mean_decay)
+            mean_square.lerp_(gradient.square(), 1 - square_decay)
+            rms = (mean_square / (1 - square_decay ** (step + 1))).sqrt() + ADAM_EPSILON
+            frame_outputs.addcdiv_(mean, rms, value=-learning_rate / (1 - mean_decay ** (step + 1)))
 
     def _compute_gradient(self, rows: slice, frames: slice, tube_mel: Tensor | None) -> Tensor:
         """Return one chunk's gradient. `tube_mel` updates the forward model's correction first.
