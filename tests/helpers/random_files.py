@@ -26,7 +26,6 @@ from learner.storage.delimited import read_rows
 from tests.helpers import synthetic_ema
 from tests.helpers.random_utterances import sample_utterance
 from tubetalk.formats import tables, trajectories
-from tubetalk.token_tables import files as token_files
 
 TEXT_FRAGMENTS = [*"abT1 ,;\t\"'=-!#|<>\\ʃ\u2028\n", "NA", "1.0", "true", "3/4", "\U0001d11e"]
 WORDS = ["tea", "I'll", "café", "1455", "$3.50", "2nd", "yes,", "ʃi", "[noise]", "to"]
@@ -100,12 +99,12 @@ def generate_token_file(name, directory, rng):
     labels, path = [sample_text(rng) for _ in range(4)], directory / name
     values = np.where(rng.random(4) < 0.3, np.nan, rng.normal(size=4))
     columns = {"phone": np.array(labels, object), "value": values}
-    token_files.write_token_file(path, lambda: iter([columns]))
+    tables.write_table(path, lambda: iter([columns]))
 
     def read_columns():
-        header = token_files.read_token_header(path)
-        texts, numbers = token_files.read_token_columns(path, ["phone"], ["value"])
-        return [header, list(texts["phone"]), numbers["value"]]
+        header = tables.read_header(path, columns)
+        numbers, _ = tables.read_numbers(path, ["value"])
+        return [header, list(tables.read_texts(path, ["phone"])[:, 0]), numbers[:, 0]]
 
     return RandomFile(path, read_columns, [list(columns), labels, values])
 

@@ -18,8 +18,8 @@ from learner.audio.mel import SAMPLE_RATE
 from learner.audio.numerics import compute_medians
 from learner.labels.formats import find_tier
 from learner.labels.intervals import Interval
-from learner.parallel.cores import limit_torch_threads
 from learner.parallel.scheduling import count_threads, map_files, map_in_threads
+from learner.parallel.torch_threads import limit_torch_threads
 from learner.storage.discovery import find_recordings
 from learner.storage.generated_files import hash_file
 from trm.errors import InputError

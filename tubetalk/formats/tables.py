@@ -267,11 +267,3 @@ def _translate_parquet_errors(path: Path) -> Iterator[None]:
         yield
     except (OSError, pyarrow.ArrowException) as error:
         raise InputError(f"{path}: is not a readable Parquet file ({error})") from None
-
-
-def __getattr__(name):  # TEMPORARY, until result.py imports from trajectories
-    if name not in ("read_table", "find_table_columns", "SEGMENT_COLUMN", "TUBE_COLUMNS"):
-        raise AttributeError(name)
-    from tubetalk.formats import trajectories
-
-    return getattr(trajectories, name)
