@@ -22,7 +22,6 @@ from tubetalk import editing
 from tubetalk.formats import trajectories
 from tubetalk.formats.export import save_result
 from tubetalk.formats.tables import DECIMALS, TIME_COLUMN, format_column_name
-from tubetalk.formats.trajectories import find_table_columns, read_table
 from tubetalk.phones.alignment import align_recordings
 from tubetalk.phones.recognition import PhoneRecognizer
 from tubetalk.tracks import acoustic_variables
@@ -241,7 +240,7 @@ def read_result(path: Path) -> Result:
 
     If the table has no f0 column, f0 is the tube's pitch. An absent formant column is NaN.
     """
-    optional_names = find_table_columns(
+    optional_names = trajectories.find_table_columns(
         path,
         (
             *trajectories.POSITION_COLUMNS,
@@ -249,7 +248,8 @@ def read_result(path: Path) -> Result:
             *acoustic_variables.COLUMNS,
         ),
     )
-    utterances, values = read_table(path, ("voiced", "speech", "fit", "clip_fit", *optional_names))
+    names = ("voiced", "speech", "fit", "clip_fit", *optional_names)
+    utterances, values = trajectories.read_table(path, names)
     voiced, speech, fit, clip_fit, *optional_tracks = values.T
     optional_columns = dict(zip(optional_names, optional_tracks, strict=True))
     sensors, sensor_statistics = trajectories.parse_sensor_columns(path, optional_columns)

@@ -15,7 +15,6 @@ from learner.labels.intervals import Interval
 from trm.errors import InputError
 from trm.phone_features import PAUSE
 from tubetalk.phones.classes import PHONE_CLASSES, PHONE_INDEX
-from tubetalk.phones.labels import is_recognized_tier as is_recognized_tier
 
 MIN_PHONE_FRAMES = 2
 PHONE_INSERTION_PENALTY = 4.0  # nats
@@ -86,14 +85,6 @@ class PhoneRecognizer:
             f"{self.model_path}: this model was not trained with phone labels, so it recognizes "
             "no phones"
         )
-
-
-def recognize_phones(model, samples):  # remove with its last caller
-    return model.phone_recognizer.recognize_blocks([samples])
-
-
-def recognize_blocks(model, blocks):  # remove with its last caller
-    return model.phone_recognizer.recognize_blocks(blocks)
 
 
 def decode_phones(log_posteriors: np.ndarray) -> list[tuple[int, int]]:
