@@ -80,7 +80,7 @@ def run_bidirectional_lstm(
     order = np.argsort(-lengths, kind="stable")
     first_frames = compute_offsets(lengths)[order, None]
     last_frames = first_frames + lengths[order, None] - 1
-    segments = [
+    chunks = [
         (int((lengths >= end).sum()), np.arange(start, end))
         for start, end in pairwise([0, *np.unique(lengths)])
     ]
@@ -89,32 +89,32 @@ def run_bidirectional_lstm(
         (forward_lstm, first_frames, 1),
         (backward_lstm, last_frames, -1),
     ):
-        indices = [origins[:count] + direction * steps for count, steps in segments]
-        output, cell = _run_segments(lstm, frames, indices)
+        indices = [origins[:count] + direction * steps for count, steps in chunks]
+        output, cell = _run_chunks(lstm, frames, indices)
         outputs.append(output)
         cells.append(cell)
     clip_indices = upload_array(np.argsort(order), frames.device)
     return torch.cat(outputs, dim=1), torch.cat(cells, dim=1).index_select(0, clip_indices)
 
 
-def _run_segments(
-    lstm: nn.LSTM, frames: Tensor, segment_indices: Sequence[np.ndarray]
+def _run_chunks(
+    lstm: nn.LSTM, frames: Tensor, chunk_indices: Sequence[np.ndarray]
 ) -> tuple[Tensor, Tensor]:
     """Run `lstm` on consecutive (clips, steps) indices into `frames`, with ever fewer clips.
 
-    Returns the outputs in the order of `frames`, and the final cells in that of the segments' rows.
+    Returns the outputs in the order of `frames`, and the final cells in that of the chunks' rows.
     """
-    permutation = np.concatenate([indices.ravel() for indices in segment_indices])
+    permutation = np.concatenate([indices.ravel() for indices in chunk_indices])
     inputs = frames.index_select(0, upload_array(permutation, frames.device))
     outputs, ended_cells, state = [], [], None
-    for segment, indices in zip(
-        inputs.split([indices.size for indices in segment_indices]), segment_indices, strict=True
+    for chunk, indices in zip(
+        inputs.split([indices.size for indices in chunk_indices]), chunk_indices, strict=True
     ):
         if state is not None:
             hidden, cell = state
             ended_cells.append(cell[0, len(indices) :])
             state = (hidden[:, : len(indices)], cell[:, : len(indices)])
-        output, state = lstm(segment.unflatten(0, indices.shape), state)
+        output, state = lstm(chunk.unflatten(0, indices.shape), state)
         outputs.append(output.flatten(0, 1))
     assert state is not None
     inverse_permutation = upload_array(np.argsort(permutation), frames.device)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from itertools import islice
 from typing import NamedTuple
 
@@ -150,18 +150,13 @@ class Trainer:
         module = self.model if self.ddp_model is None else self.ddp_model
         contributions = []
         for index, batch in enumerate(micro_batches):
-            with self._get_sync_context(is_last=index == len(micro_batches) - 1):
+            is_last = index == len(micro_batches) - 1  # only this one runs DDP's all-reduce
+            with nullcontext() if self.ddp_model is None or is_last else self.ddp_model.no_sync():
                 losses = module(batch.to(self.model.device))
                 contribution = torch.stack(list(losses.values())) / len(micro_batches)
                 self.gradient_scaler.scale(contribution.sum()).backward()
             contributions.append(contribution.detach())
         return list(losses), torch.stack(contributions).sum(dim=0)
-
-    def _get_sync_context(self, is_last: bool) -> AbstractContextManager[None]:
-        """Defer DDP's all-reduce to the last micro-batch."""
-        if self.ddp_model is None or is_last:
-            return nullcontext()
-        return self.ddp_model.no_sync()
 
     def invert_validation_set(self) -> pa.Table:
         """Return a synthesis request for each of this rank's validation examples."""

@@ -26,8 +26,8 @@ LPC_REGULARIZATION = 1e-6  # relative to the autocorrelation at lag 0
 OUTPUT_PEAK = 0.5
 MIN_PEAK = 1e-9
 # Each frame is filtered over three hops: one that lets the filter settle, then two that are
-# windowed and overlap-added. The frame's center is therefore two hops after the segment's start.
-SEGMENT_HOPS = 3
+# windowed and overlap-added. The frame's center is therefore two hops after the block's start.
+BLOCK_HOPS = 3
 CENTER_HOPS = 2
 
 
@@ -70,9 +70,9 @@ def resynthesize_cepstra(
     for frame_index, autocorrelation in enumerate(autocorrelations):
         gain, denominator = _fit_lpc_filter(autocorrelation)
         start = frame_index * HOP_LENGTH
-        stop = start + SEGMENT_HOPS * HOP_LENGTH
-        segment = lfilter([gain], denominator, excitation[start:stop])
-        waveform[start + HOP_LENGTH : stop] += window * segment[HOP_LENGTH:]
+        stop = start + BLOCK_HOPS * HOP_LENGTH
+        block = lfilter([gain], denominator, excitation[start:stop])
+        waveform[start + HOP_LENGTH : stop] += window * block[HOP_LENGTH:]
     waveform = waveform[CENTER_HOPS * HOP_LENGTH : -HOP_LENGTH]
     waveform = lfilter([1], [1, -PRE_EMPHASIS], waveform)
     return (OUTPUT_PEAK * waveform / max(abs(waveform).max(), MIN_PEAK)).astype(np.float32)
@@ -80,7 +80,7 @@ def resynthesize_cepstra(
 
 def _generate_excitation(frame_count: int, pitch: np.ndarray, is_voiced: np.ndarray) -> np.ndarray:
     """Return a zero-mean, unit-power pulse train where `is_voiced`, and white noise elsewhere."""
-    sample_indices = np.arange((frame_count + SEGMENT_HOPS) * HOP_LENGTH)
+    sample_indices = np.arange((frame_count + BLOCK_HOPS) * HOP_LENGTH)
     frame_positions = np.clip(sample_indices / HOP_LENGTH - CENTER_HOPS, 0, frame_count - 1)
     f0_hz = semitones_to_hz(np.interp(frame_positions, np.arange(len(pitch)), pitch))
     cycles_per_sample = f0_hz / SAMPLE_RATE

@@ -1,9 +1,10 @@
 """The studies' data: utterances with cepstra and with articulation from EMA or inversion."""
 
+import functools
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -97,6 +98,7 @@ class HasSpeaker(Protocol):
     def speaker(self) -> str: ...
 
 
+Item = TypeVar("Item")
 SpeakerItem = TypeVar("SpeakerItem", bound=HasSpeaker)
 
 
@@ -149,29 +151,36 @@ def split_utterance_files(config: StudyConfig) -> tuple[list[UtteranceFiles], li
     return train, test
 
 
+def read_random_subset(
+    utterance_files: Sequence[UtteranceFiles],
+    read_item: Callable[[UtteranceFiles], Item],
+    count_frames: Callable[[Item], int],
+    frame_rate: float,
+) -> list[Item]:
+    """Read utterances in random order, until they exceed MAX_SPLIT_MINUTES."""
+    items = []
+    frame_count = 0
+    shuffled_files = shuffle_items(utterance_files, SHUFFLE_SEED)
+    for files in tqdm(shuffled_files, "Reading", leave=False, disable=None):
+        items.append(read_item(files))
+        frame_count += count_frames(items[-1])
+        if frame_count > MAX_SPLIT_MINUTES * 60 * frame_rate:
+            message = "Using %d of %d sentences: the limit is %d minutes"
+            logger.info(message, len(items), len(utterance_files), MAX_SPLIT_MINUTES)
+            break
+    return items
+
+
 def read_utterances(
     utterance_files: Sequence[UtteranceFiles], channel: int | None, inverter: Inverter | None = None
 ) -> list[StudyUtterance]:
-    """Read utterances in random order, until they exceed MAX_SPLIT_MINUTES.
+    """Read a random subset of the utterances.
 
     Their articulation is the (frames, 8) tract radii from `inverter`, or else the
     (frames, sensors, 2) EMA positions, or else absent.
     """
-    utterances = []
-    frame_count = 0
-    shuffled_files = shuffle_items(utterance_files, SHUFFLE_SEED)
-    for files in tqdm(shuffled_files, "Reading", leave=False, disable=None):
-        utterances.append(_read_utterance(files, channel, inverter))
-        frame_count += len(utterances[-1].cepstra)
-        if frame_count > MAX_SPLIT_MINUTES * 60 * FRAME_RATE:
-            logger.info(
-                "Using %d of %d sentences: the limit is %d minutes",
-                len(utterances),
-                len(utterance_files),
-                MAX_SPLIT_MINUTES,
-            )
-            break
-    return utterances
+    read_item = functools.partial(_read_utterance, channel=channel, inverter=inverter)
+    return read_random_subset(utterance_files, read_item, lambda item: len(item.pitch), FRAME_RATE)
 
 
 def load_speaker_split(

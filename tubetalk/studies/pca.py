@@ -58,7 +58,7 @@ def run_pca_study(config: StudyConfig) -> StudyResult:
         articulation_source = f"virtual sensors of {model.path.name}"
     if not ema_files:
         raise InputError(f"{config.data_paths[0]}: has no EMA files, which this study needs")
-    output_stems = dict(zip((file.path for file in ema_files), make_output_stems(ema_files)))
+    output_stems = make_output_stems(ema_files)
 
     metrics, models, extra_files = {}, {}, {}
     groups = group_by_speaker(UtteranceFiles(path, path) for path in output_stems)

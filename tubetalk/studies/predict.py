@@ -11,9 +11,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
-from tqdm import tqdm
 
-from learner.corpus.splits import shuffle_items
 from learner.optim.fitting import fit_network
 from trm.errors import InputError
 from tubetalk.studies.audiovisual import (
@@ -23,12 +21,7 @@ from tubetalk.studies.audiovisual import (
     AudiovisualClip,
     read_audiovisual_clip,
 )
-from tubetalk.studies.data import (
-    MAX_SPLIT_MINUTES,
-    SHUFFLE_SEED,
-    UtteranceFiles,
-    split_utterance_files,
-)
+from tubetalk.studies.data import UtteranceFiles, read_random_subset, split_utterance_files
 from tubetalk.studies.options import StudyConfig
 from tubetalk.studies.reporting import StudyResult, format_percentage, summarize_trials
 from tubetalk.studies.training import build_mlp, compute_explained_variance, iterate_trials
@@ -41,7 +34,6 @@ HORIZON_FRAMES = (1, 2, 3, 6, 10)
 PAST_FRAMES = (0, 3)  # input frames before the current one
 HIDDEN_SIZE = 256
 CONV_CHANNELS = (16, 32, 64)  # each convolution halves the image's side
-MAX_FRAME_COUNT = MAX_SPLIT_MINUTES * 60_000 // FRAME_MS
 IMAGE_STD_STRIDE = 8  # the images' standard deviation is estimated from every 8th frame
 STD_EPSILON = 1e-6
 
@@ -109,9 +101,13 @@ class Predictor(nn.Module):
 
 
 def run_predict_study(config: StudyConfig) -> StudyResult:
-    train_files, test_files = split_utterance_files(config)
-    train = _read_clips(train_files, config.channel)
-    test = _read_clips(test_files, config.channel)
+    def read_clip(files: UtteranceFiles) -> AudiovisualClip:
+        return read_audiovisual_clip(files.audio_path, config.channel)
+
+    train, test = (
+        read_random_subset(files, read_clip, lambda clip: len(clip.mfccs), 1000 / FRAME_MS)
+        for files in split_utterance_files(config)
+    )
     step_count = config.step_count or DEFAULT_STEP_COUNT
     rows = compare_modalities(train, test, config.seed_count, step_count)
     metrics = {"articulation": "lip video", "sentences": [len(train), len(test)], "scores": rows}
@@ -192,21 +188,6 @@ def _score_predictors(
     scores["repeat_last"] = compute_explained_variance(current_frames, target)
     scores["lips_add"] = scores["both"] - scores["audio"]
     return scores
-
-
-def _read_clips(
-    utterance_files: Sequence[UtteranceFiles], channel: int | None
-) -> list[AudiovisualClip]:
-    """Read clips in random order, until they exceed MAX_FRAME_COUNT."""
-    clips = []
-    frame_count = 0
-    shuffled_files = shuffle_items(utterance_files, SHUFFLE_SEED)
-    for files in tqdm(shuffled_files, "Reading", leave=False, disable=None):
-        clips.append(read_audiovisual_clip(files.audio_path, channel))
-        frame_count += len(clips[-1].mfccs)
-        if frame_count > MAX_FRAME_COUNT:
-            break
-    return clips
 
 
 def _format_summary(rows: list[dict[str, Any]]) -> list[str]:
