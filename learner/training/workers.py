@@ -13,7 +13,8 @@ import torch
 from learner.config import HardwareResources, TrainingConfig
 from learner.corpus.examples import TrainingExample
 from learner.methods.base import Objective
-from learner.parallel.cores import count_available_cores, limit_torch_threads
+from learner.parallel.cores import count_available_cores
+from learner.parallel.torch_threads import limit_torch_threads
 from learner.simulation.pool import InlineSynthesisPool, ProcessSynthesisPool, SynthesisPool
 from learner.simulation.records import SynthesisShard
 from learner.simulation.replay_buffer import ReplayBuffer, ReplayUpdate
