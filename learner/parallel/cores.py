@@ -1,4 +1,4 @@
-"""The number of CPU cores that this process may use, and the number that torch does."""
+"""The number of CPU cores that this process may use."""
 
 import os
 
@@ -16,10 +16,3 @@ def count_available_cores() -> int:
     # SLURM restricts the affinity only if its administrator has enabled a task plugin.
     allocation = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
     return min(core_count, int(allocation)) if allocation else core_count
-
-
-def limit_torch_threads(max_thread_count: int) -> None:
-    """Lower the number of threads inside each torch operation of this process. Imports torch."""
-    import torch
-
-    torch.set_num_threads(min(torch.get_num_threads(), max_thread_count))
