@@ -265,5 +265,5 @@ def _translate_parquet_errors(path: Path) -> Iterator[None]:
 
     try:
         yield
-    except (OSError, pyarrow.ArrowException) as error:
+    except (OSError, UnicodeDecodeError, pyarrow.ArrowException) as error:
         raise InputError(f"{path}: is not a readable Parquet file ({error})") from None
