@@ -21,7 +21,6 @@ from learner.audio.mel import SAMPLE_RATE
 from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval
 from learner.storage.discovery import find_recordings
-from tubetalk.phones.recognition import recognize_phones
 
 TOLERANCE_SECONDS = 0.025
 HELD_OUT_WORD_COUNT = 1000
@@ -101,7 +100,7 @@ def score_guesses() -> None:
         del remaining_entries[word]
     guesser = Lexicon(remaining_entries)
     expected = [" ".join(map(strip_stress, lexicon.look_up(word)[0])) for word in words]
-    guesses = [" ".join(map(strip_stress, guesser.guess(word))) for word in words]
+    guesses = [" ".join(map(strip_stress, guesser.predict_pronunciation(word))) for word in words]
     print(
         f"Guesses: {np.mean(np.equal(expected, guesses)):.1%} of {len(words)} words exact, "
         f"phone error rate {jiwer.wer(expected, guesses):.1%}"
@@ -124,9 +123,9 @@ def main(
     """
     if labeled:
         paths = [file.path for file in find_recordings(labeled)]
-        recognizer = tubetalk.load(model)
+        recognizer = tubetalk.load(model).phone_recognizer
         score_boundaries("Forced alignment", paths, align_phones)
-        score_boundaries("Recognition", paths, lambda _, x: recognize_phones(recognizer, x))
+        score_boundaries("Recognition", paths, lambda _, x: recognizer.recognize_blocks([x]))
     if transcribed:
         score_coverage([file.path for file in find_recordings(transcribed)])
     if guesses:
