@@ -8,17 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learner.labelers.encoder import resample_to_frames
 from learner.labelers.networks import ClipMeasurements, Labelers, sum_phone_states
 from learner.labelers.phones import train_phone_labeler
 from learner.labelers.regression import Moments, fit_principal_components, fit_ridge
+from learner.labelers.sensors import SensorInputs
 from learner.labelers.tract_length import mask_formants
 from learner.nn.articulatory_model import TractColumn
 from learner.nn.postures import RADIUS_EXPANSION
 from trm.errors import InputError
 from trm.postures import PAUSE_INDEX
 
-SENSOR_PENALTY = 0.15
 RADIUS_PENALTY = 0.02
 CLIP_MEAN_FRACTION = 0.7  # removed from measured positions, since sensors drift during a session
 BLOCK_FRAMES = 4000  # clips are concatenated into blocks of this size, so that a GPU is kept busy
@@ -59,23 +58,23 @@ def fit_labelers(clips: Sequence[LabeledClip], device: torch.device) -> Labelers
     torch.manual_seed(0)
     labelers = Labelers(clips[0].encoded.shape[1]).to(device).eval()
 
-    def iterate_features(subset: Sequence[LabeledClip]) -> Iterator[Tensor]:
-        for clip in subset:
-            yield resample_to_frames(clip.encoded.to(device), len(clip.states))
+    def build_inputs(clip: LabeledClip) -> SensorInputs:
+        return labelers.build_sensor_inputs(clip.encoded.to(device), clip.measurements)
 
-    def join_sensors(clip: LabeledClip, features: Tensor) -> Tensor:
-        joined = torch.cat([features, torch.tensor(clip.sensors, device=device)], dim=1)
-        return joined[joined.isfinite().all(1)]
+    def iterate_ema_clips() -> Iterator[tuple[SensorInputs, Tensor]]:
+        for clip in clips:
+            if clip.sensors is not None:
+                yield build_inputs(clip), torch.tensor(clip.sensors, device=device).float()
 
     moments = Moments(clip.encoded.to(device).float() for clip in clips)
     fit_principal_components(labelers.component_projection, moments)
-    ema_clips = [clip for clip in clips if clip.sensors is not None]
-    moments = Moments(map(join_sensors, ema_clips, iterate_features(ema_clips)))
-    fit_ridge(labelers.sensor_regression, moments, SENSOR_PENALTY)
+    labelers.sensor_labeler.fit(iterate_ema_clips)
 
     with torch.no_grad():
-        components = torch.cat([labelers.component_projection(x) for x in iterate_features(clips)])
-        sensors = torch.cat([labelers.predict_sensors(x[None])[0] for x in iterate_features(clips)])
+        pairs = [
+            (item.components, labelers.sensor_labeler(item)) for item in map(build_inputs, clips)
+        ]
+    components, sensors = map(torch.cat, zip(*pairs, strict=True))
     states = torch.from_numpy(np.concatenate([clip.states for clip in clips])).to(device)
     train_phone_labeler(labelers.phone_labeler, components, states)
     with torch.no_grad():

@@ -24,7 +24,7 @@ from trm.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-LABELER_VERSION = 1  # increment whenever the labelers' targets would change
+LABELER_VERSION = 2  # increment whenever the labelers' targets would change
 # The encoder's features take 0.55 GB an hour, in memory and in the cache.
 MAX_FITTING_FRAMES_PER_SOURCE = 2 * 3600 * FRAME_RATE
 
@@ -70,7 +70,7 @@ def load_labelers(clips: Sequence[Clip], device: torch.device) -> tuple[Labelers
         return {name: value.cpu().numpy().copy(order="C") for name, value in state.items()}
 
     weights = load_or_compute(["labelers", hasher.hexdigest()], compute_weights)
-    labelers = Labelers(weights["sensor_regression.weight"].shape[1])
+    labelers = Labelers(weights["component_projection.weight"].shape[1])
     labelers.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
     return labelers.to(device).eval(), hasher.hexdigest()
 
@@ -87,7 +87,8 @@ def cache_labeler_targets(labelers: Labelers, clips: Sequence[Clip], device: tor
         for batch in encoder.iterate_clip_batches(group, device)
     ]
     for batch, get_analysis in tqdm(jobs, "Labeling", leave=False, disable=None):
-        for clip, targets in zip(batch, labelers.predict_targets(*get_analysis(batch, device))):
+        for clip, encoded, measurements in zip(batch, *get_analysis(batch, device)):
+            targets = labelers.predict_targets(encoded, measurements)
             write_cache(clip.labeler_targets_key, vars(targets))
 
 

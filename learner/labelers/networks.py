@@ -1,6 +1,5 @@
-"""The labelers, and the targets that they give a batch of clips."""
+"""The labelers, and the targets that they give a clip."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,12 @@ from torch import Tensor, nn
 from learner.corpus.examples import COMPONENT_COUNT, LabelerTargets
 from learner.labelers.encoder import resample_to_frames
 from learner.labelers.phones import INPUT_COMPONENT_COUNT, STATE_COUNT, build_phone_labeler
+from learner.labelers.sensors import SensorInputs, SensorLabeler
 from learner.labelers.tract_length import TractLengthLabeler, mask_formants
 from learner.model_config import SENSOR_CHANNELS
 from learner.nn.articulatory_model import TractColumn
-from learner.nn.layers import smooth_gaussian
 from learner.nn.postures import CoarticulationModel
 from trm.postures import ARTICULATED_REGIONS
-
-SENSOR_SMOOTHING_STD_FRAMES = 1.5
 
 
 class ClipMeasurements(NamedTuple):
@@ -36,48 +33,43 @@ class Labelers(nn.Module):
         super().__init__()
         self.component_projection = nn.Linear(feature_count, INPUT_COMPONENT_COUNT)
         self.phone_labeler = build_phone_labeler()
-        self.sensor_regression = nn.Linear(feature_count, len(SENSOR_CHANNELS))
+        self.sensor_labeler = SensorLabeler(feature_count, INPUT_COMPONENT_COUNT)
         self.radius_regression = nn.Linear(len(SENSOR_CHANNELS), len(ARTICULATED_REGIONS))
         self.coarticulation = CoarticulationModel(STATE_COUNT)
         self.tract_length = TractLengthLabeler()
 
-    def predict_sensors(self, features: Tensor) -> Tensor:
-        """Map (batch, frames, features) to (batch, frames, 12) z-scores."""
-        return smooth_gaussian(self.sensor_regression(features), SENSOR_SMOOTHING_STD_FRAMES)
+    @torch.no_grad()
+    def build_sensor_inputs(self, encoded: Tensor, measurements: ClipMeasurements) -> SensorInputs:
+        """Return the inputs of one clip, whose `encoded` is (encoder frames, features)."""
+        formants_hz = torch.tensor(measurements.formants_hz, device=encoded.device)
+        features = resample_to_frames(encoded, len(formants_hz))
+        return SensorInputs(features, self.component_projection(features), formants_hz)
 
     def predict_states(self, components: Tensor) -> Tensor:
         """Map (batch, frames, components) to (batch, frames, phones * states) probabilities."""
         return self.phone_labeler(components).softmax(2)
 
     @torch.no_grad()
-    def predict_targets(
-        self, encoded: Tensor, measurements: Sequence[ClipMeasurements]
-    ) -> list[LabelerTargets]:
-        """Label each row of the (batch, encoder frames, features) tensor `encoded`."""
-        features = resample_to_frames(encoded, max(len(item.formants_hz) for item in measurements))
-        components = self.component_projection(features)
-        states = self.predict_states(components)
-        sensors = self.predict_sensors(features)
+    def predict_targets(self, encoded: Tensor, measurements: ClipMeasurements) -> LabelerTargets:
+        """Label one clip, whose `encoded` is (encoder frames, features)."""
+        inputs = self.build_sensor_inputs(encoded, measurements)
+        states = self.predict_states(inputs.components[None])
+        sensors = self.sensor_labeler(inputs)
         # The training EMA has no velum sensor, so the velum follows the phones.
-        velum = self.coarticulation(states)[..., TractColumn.VELUM, None]
-        tracks = {
+        velum = self.coarticulation(states)[0, :, TractColumn.VELUM, None]
+        phones = sum_phone_states(states[0]).cpu()
+        formants_hz = mask_formants(inputs.formants_hz.cpu(), phones)
+        length_cm = self.tract_length(formants_hz, phones, measurements.typical_length_cm)
+        targets = {
             "sensors": sensors,
-            "tract_radii": torch.cat([self.radius_regression(sensors), velum], dim=2),
-            "closures": self.coarticulation.compute_closure_probabilities(states),
-            "phone_probabilities": sum_phone_states(states),
-            "components": components[..., :COMPONENT_COUNT],
+            "tract_radii": torch.cat([self.radius_regression(sensors), velum], dim=1),
+            "closures": self.coarticulation.compute_closure_probabilities(states[0]),
+            "phone_probabilities": phones,
+            "components": inputs.components[:, :COMPONENT_COUNT],
+            "formants_hz": formants_hz,
+            "length_cm": torch.tensor(length_cm),
         }
-        tracks = {name: track.cpu() for name, track in tracks.items()}
-
-        targets = []
-        for row, (formants_hz, typical_length_cm) in enumerate(measurements):
-            clip = {name: track[row, : len(formants_hz)] for name, track in tracks.items()}
-            phones = clip["phone_probabilities"]
-            clip["formants_hz"] = mask_formants(torch.from_numpy(formants_hz), phones)
-            length_cm = self.tract_length(clip["formants_hz"], phones, typical_length_cm)
-            clip["length_cm"] = torch.tensor(length_cm)
-            targets.append(LabelerTargets(**{name: clip[name].half().numpy() for name in clip}))
-        return targets
+        return LabelerTargets(**{name: targets[name].half().cpu().numpy() for name in targets})
 
 
 def sum_phone_states(state_probabilities: Tensor) -> Tensor:

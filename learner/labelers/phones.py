@@ -1,25 +1,22 @@
 """The phone labeler: a small network from encoder components to phone states."""
 
-import math
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from learner.labelers.regression import CropSchedule, fit_to_crops
 from learner.labels.intervals import UNLABELED
 from learner.nn.layers import ConvBlock
-from learner.optim.fitting import fit_network
 from trm.postures import PHONES
 
 STATE_COUNT = 3  # per phone
 INPUT_COMPONENT_COUNT = 256
 WIDTH, DEPTH = 192, 3
 INPUT_DROPOUT = 0.2
-EPOCH_COUNT = 8
-STEP_COUNT_RANGE = (50, 1500)
-BATCH_SIZE, CROP_FRAMES = 32, 64
-LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.05
+SCHEDULE = CropSchedule(
+    epoch_count=8, batch_size=32, crop_frames=64, learning_rate=3e-3, weight_decay=0.05
+)
 
 
 def build_phone_labeler() -> nn.Module:
@@ -41,17 +38,10 @@ def get_state_labels(phones: np.ndarray, phone_progress: np.ndarray) -> np.ndarr
 
 def train_phone_labeler(network: nn.Module, components: Tensor, states: Tensor) -> None:
     """Fit `network` to the (frames, components) and (frames,) states of concatenated clips."""
-    step_count = math.ceil(EPOCH_COUNT * len(states) / (BATCH_SIZE * CROP_FRAMES))
-    step_count = int(np.clip(step_count, *STEP_COUNT_RANGE))
-    offsets = torch.arange(CROP_FRAMES, device=states.device)
+    fit_to_crops(network, components, states, _compute_loss, SCHEDULE)
 
-    def compute_loss() -> Tensor:
-        starts = torch.randint(len(states), (BATCH_SIZE, 1), device=states.device)
-        frames = (starts + offsets) % len(states)
-        logits = network(components[frames]).flatten(0, 1)
-        return functional.cross_entropy(
-            logits, states[frames].flatten(), ignore_index=UNLABELED, reduction="none"
-        ).mean()
 
-    fit_network(network.train(), compute_loss, step_count, LEARNING_RATE, WEIGHT_DECAY, "one_cycle")
-    network.eval()
+def _compute_loss(logits: Tensor, states: Tensor) -> Tensor:
+    return functional.cross_entropy(
+        logits.flatten(0, 1), states.flatten(), ignore_index=UNLABELED, reduction="none"
+    ).mean()

@@ -1,9 +1,16 @@
-"""Linear fits over more frames than fit in memory at once."""
+"""Linear fits over more frames than fit in memory at once, and fits of networks to crops."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from learner.optim.fitting import fit_network
+
+STEP_COUNT_RANGE = (50, 1500)
 
 
 class Moments:
@@ -48,3 +55,33 @@ def fit_principal_components(layer: nn.Linear, moments: Moments) -> None:
     weight = (axes * scales).T / moments.std
     layer.weight.copy_(weight)
     layer.bias.copy_(-weight @ moments.mean)
+
+
+class CropSchedule(NamedTuple):
+    epoch_count: int
+    batch_size: int
+    crop_frames: int
+    learning_rate: float
+    weight_decay: float
+
+
+def fit_to_crops(
+    network: nn.Module,
+    inputs: Tensor,
+    targets: Tensor,
+    compute_error: Callable[[Tensor, Tensor], Tensor],
+    schedule: CropSchedule,
+) -> None:
+    """Fit `network` to random crops of the (frames, ...) tracks of concatenated clips."""
+    epoch_count, batch_size, crop_frames, learning_rate, weight_decay = schedule
+    step_count = math.ceil(epoch_count * len(inputs) / (batch_size * crop_frames))
+    step_count = int(np.clip(step_count, *STEP_COUNT_RANGE))
+    offsets = torch.arange(crop_frames, device=inputs.device)
+
+    def compute_loss() -> Tensor:
+        starts = torch.randint(len(inputs), (batch_size, 1), device=inputs.device)
+        frames = (starts + offsets) % len(inputs)
+        return compute_error(network(inputs[frames]), targets[frames])
+
+    fit_network(network.train(), compute_loss, step_count, learning_rate, weight_decay, "one_cycle")
+    network.eval()
