@@ -74,7 +74,8 @@ class Workload:
     def join_sentences(self, max_seconds: float) -> tuple[Path, str]:
         """Write whole sentences as one recording with a transcript. Return its path and size."""
         source = self.speech_directory / "arctic/train/slt"
-        waveforms, transcripts = [], []
+        waveforms: list[np.ndarray] = []
+        transcripts = []
         for line in (source / "metadata.csv").read_text(encoding="utf-8").splitlines():
             clip_id, transcript, *_ = line.split("|")
             waveform, _ = soundfile.read(source / f"{clip_id}.flac", dtype="int16")

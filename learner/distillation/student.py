@@ -58,12 +58,12 @@ def distill_model(
     teacher_path: Path,
     recording_paths: Sequence[Path],
     config: DistillationConfig,
-    device: str,
+    device: torch.device,
     channel: int | None = None,
 ) -> ModelFile:
     """Train a causal copy of `teacher_file` on `device`. `teacher_path` names it in errors."""
     memory_bytes = psutil.virtual_memory().total
-    if torch.device(device).type == "cuda":  # the examples are on the host, and the dataset here
+    if device.type == "cuda":  # the examples are on the host, and the dataset here
         memory_bytes = min(memory_bytes, torch.cuda.mem_get_info(device)[0])
     advice = f"more would not fit in {memory_bytes / 1e9:.1f} GB of memory, so pass less `data`"
     check_total_duration(recording_paths, memory_bytes / BYTES_PER_HOUR, advice)

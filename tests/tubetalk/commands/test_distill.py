@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import tubetalk
 from tests.helpers.cli import run_cli
@@ -30,3 +31,10 @@ def test_the_student_streams_with_the_requested_lookahead(input_directory, tmp_p
 def test_an_invalid_size_is_refused(input_directory, tmp_path):
     with pytest.raises(SystemExit, match="--steps is 0"):
         run_cli("distill", "--data", input_directory, "--out", tmp_path / "m", "--steps", 0)
+
+
+def test_gpu_memory_limits_the_duration(input_directory, tmp_path, monkeypatch):
+    monkeypatch.setattr("learner.training.device_check.select_device", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (30_000, 10**12))
+    with pytest.raises(SystemExit, match="exceed the limit of 0.0001 hours"):
+        run_cli("distill", "--data", input_directory, "--out", tmp_path / "m")
