@@ -30,7 +30,8 @@ def simulate_microphone(
     response = rng.normal(size=len(times)) * 10 ** (-3 * times / decay_seconds)
     response *= 10 ** (-direct_db / 20) / np.linalg.norm(response)
     response[0] = 1
-    response = np.pad(response / np.linalg.norm(response), (rng.integers(MAX_DELAY_SAMPLES), 0))
+    delay_samples = int(rng.integers(MAX_DELAY_SAMPLES))
+    response = np.pad(response / np.linalg.norm(response), (delay_samples, 0))
     return fftconvolve(samples, response)[: len(samples)]
 
 

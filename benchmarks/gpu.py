@@ -85,8 +85,8 @@ def measure_method(method: str, overrides: dict[str, Any], min_seconds: float) -
     from learner.config import config_from_settings, config_to_settings
     from learner.corpus.dataset import load_dataset
     from learner.methods.registry import build_objective
-    from learner.training.settings import resolve_default_sizes
     from learner.training.loop import run_iterations
+    from learner.training.settings import resolve_default_sizes
     from learner.training.workers import open_local_workers
 
     has_gpu = torch.cuda.is_available()

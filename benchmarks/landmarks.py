@@ -40,8 +40,10 @@ MIN_TRUSTED_CORRELATION = 0.5
 def measure_recording(model, path):
     """Return a row per gesture. Real sensors' columns have the prefix `ema_`."""
     result = model.invert(path)
-    tokens = make_tokens(find_phones(path))
-    real_sensors = sample_sensor_channels(find_ema(path), result.frame_count)
+    phones, ema = find_phones(path), find_ema(path)
+    assert phones is not None and ema is not None, f"{path} needs phone labels and EMA"
+    tokens = make_tokens(phones)
+    real_sensors = sample_sensor_channels(ema, result.frame_count)
     predicted = pandas.DataFrame(measure_gestures(tokens, compute_constrictions(result)))
     real = pandas.DataFrame(measure_gestures(tokens, compute_sensor_constrictions(real_sensors)))
     rows = predicted.join(real.add_prefix("ema_"))

@@ -83,10 +83,15 @@ def report_vowels(invert: Invert, rows: list[dict]) -> None:
         print(f"  {method:9} formant errors over 10%: {gross_count} of {total_count}")
 
 
+def get_samples(result: Result) -> np.ndarray:
+    assert result.recording is not None
+    return result.recording
+
+
 def report_pitch(clean_results: list[Result]) -> None:
     praat_tracks = []
     for result in clean_results:
-        sound = parselmouth.Sound(result.recording.astype(float), SAMPLE_RATE)
+        sound = parselmouth.Sound(get_samples(result).astype(float), SAMPLE_RATE)
         pitch = sound.to_pitch(1 / FRAME_RATE, *PRAAT_PITCH_RANGE_HZ)
         praat_tracks.append([pitch.get_value_at_time(time) for time in result.times])
     praat_hz = np.concatenate(praat_tracks)
@@ -108,7 +113,7 @@ def correlate_tracks(clean: Result, result: Result, name: str) -> float:
 
 def report_robustness(invert: Invert, clean_results: list[Result]) -> None:
     rng = np.random.default_rng(0)
-    sentences = [result.recording for result in clean_results]
+    sentences = [get_samples(result) for result in clean_results]
     others = sentences[len(sentences) // 2 :] + sentences[: len(sentences) // 2]
     conditions = {
         "cough": [add_cough(sentence, rng) for sentence in sentences],
@@ -155,10 +160,10 @@ def report_fit_in_noise(invert: Invert, clean_results: list[Result]) -> None:
     rng, rows = np.random.default_rng(0), []
     for index, clean in enumerate(clean_results):
         snr_db = NOISE_SNRS_DB[index % len(NOISE_SNRS_DB)]
-        result = invert(add_noise(clean.recording, rng, snr_db))
+        result = invert(add_noise(get_samples(clean), rng, snr_db))
         correlations = [correlate_tracks(clean, result, f"r{region}") for region in range(2, 9)]
         rows.append((result.clip_fit, np.mean(correlations)))
-    fits, correlations = np.transpose(rows)
+    fits, correlations = np.array(rows).T
     is_trusted = fits >= MIN_TRUSTED_FIT
     print(
         "In noise, the radii correlate with the clean clip's at "

@@ -25,7 +25,7 @@ MAX_CLIP_COUNT = 60
 CLOSING_RADII = {"p": "r8", "t": "r7", "k": "r5"}
 
 
-def compute_median_poses(model: "tubetalk.Model", directory: Path) -> dict[str, np.ndarray]:
+def compute_median_poses(model: "tubetalk.Model", directory: Path) -> dict[str | None, np.ndarray]:
     """Return the (1, POSE_SIZE) median pose of each phone in one speaker's labeled recordings."""
     token_poses = defaultdict(list)
     for recording in find_recordings([directory])[:MAX_CLIP_COUNT]:

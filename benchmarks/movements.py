@@ -19,7 +19,6 @@ from learner.audio.io.codec import read_recording
 from learner.audio.levels import normalize_level
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE, compute_log_mel
 from learner.labels.formats import find_phones
-from learner.labels.intervals import Interval
 from learner.storage.discovery import find_recordings
 from trm.parameters import MIDDLE_C_HZ, ControlColumn
 from trm.postures import TRACT_RADIUS_NAMES
@@ -56,10 +55,10 @@ def score_with_warped_labels(model, labeled_directory, unlabeled_directory):
         alignment = align_frames(read_recording(path), result.recording)
         source_times = np.arange(len(alignment)) / FRAME_RATE
         target_times = alignment / FRAME_RATE
-        phones = [
-            Interval(*np.interp([start, end], source_times, target_times), label, alphabet)
-            for start, end, label, alphabet in find_phones(path)
-        ]
+        phones = []
+        for interval in find_phones(path) or []:
+            start, end = np.interp([interval.start, interval.end], source_times, target_times)
+            phones.append(interval._replace(start=start, end=end))
         labeled_utterances.append((result.stretches[0], phones))
     return score_articulation(collect_phone_tokens(labeled_utterances))
 

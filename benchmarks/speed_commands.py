@@ -166,14 +166,14 @@ def benchmark_batches(options: Namespace, output_directory: Path) -> None:
     arguments = ("evaluate", *paths, "--no-wer", "--out", output_directory / "evaluation")
     report_throughput("`evaluate --no-wer`, 5 min", speech_seconds, *arguments)
 
-    for minutes in (3.5, 35):
-        paths, speech_seconds = select_recordings(arctic / "train", minutes)
+    for corpus_minutes in (3.5, 35):
+        paths, speech_seconds = select_recordings(arctic / "train", corpus_minutes)
         report_throughput(
-            f"reading a corpus of {minutes} min, not cached",
+            f"reading a corpus of {corpus_minutes} min, not cached",
             speech_seconds,
             *paths,
             program=("-c", READ_CORPUS_SCRIPT),
-            environment={"TUBETALK_CACHE": str(output_directory / f"cache-{minutes}")},
+            environment={"TUBETALK_CACHE": str(output_directory / f"cache-{corpus_minutes}")},
         )
 
 
@@ -183,7 +183,7 @@ def benchmark_measuring(options: Namespace, output_directory: Path) -> None:
     speech_seconds = sum(soundfile.info(path).duration for path, _ in recordings)
     name = f"`measure`, {speech_seconds / 60:.0f} min of LibriSpeech"
     table_path = output_directory / "tokens.csv"
-    arguments = ("measure", corpus_directory, "--out", table_path, "--overwrite")
+    arguments = ["measure", corpus_directory, "--out", table_path, "--overwrite"]
     environment = {"TUBETALK_CACHE": str(output_directory / "cache")}
     report_throughput(
         f"{name}, with alignment", speech_seconds, *arguments, environment=environment
@@ -196,7 +196,7 @@ def benchmark_measuring(options: Namespace, output_directory: Path) -> None:
 
 def benchmark_ray(options: Namespace, output_directory: Path) -> None:
     arctic = options.speech / "arctic"
-    command = ("train", "--data", arctic / "train", "--valid", arctic / "valid")
+    command = ["train", "--data", arctic / "train", "--valid", arctic / "valid"]
     command += ("--iters", TIMED_ITERATIONS.stop - 1)
 
     def measure_iterations(flag: str) -> tuple[Measurement, float]:
