@@ -1,6 +1,5 @@
 """The phone labeler: a small network from encoder components to phone states."""
 
-
 import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional

@@ -20,6 +20,7 @@ from learner.ema.channels import (
 from learner.ema.readers import EmaRecording
 from learner.labels.intervals import Interval, crop_intervals
 from learner.model_config import SENSOR_CHANNELS
+from trm.phone_features import PAUSE
 from trm.postures import TRACT_RADIUS_NAMES, VOWELS
 from tubetalk.evaluation.articulation import NASALS, compute_auc
 from tubetalk.result import Result
@@ -28,6 +29,7 @@ PROBE_RADIUS_NAMES = ("r1", *TRACT_RADIUS_NAMES)
 BASELINE_COMPONENT_COUNT = 9
 BASELINE_SMOOTHING_FRAMES = 2  # the standard deviation of a Gaussian
 MIN_CORRELATION_FRAMES = 8
+MIN_TOKENS_PER_PREDICTOR = 2
 ORAL_STOPS = ("p", "t", "k", "b", "d", "g")
 MIN_VOWEL_SECONDS = 0.06
 VOWEL_MEASUREMENT_FRACTION = 0.7
@@ -101,6 +103,7 @@ def score_speaker(sentences: Sequence[Sentence]) -> Scores:
         channel_scores = correlate_channels(pooled_predicted, pooled_measured)
         scores["sensors"] = average_scores(channel_scores)
         scores |= {f"sensor_{name}": score for name, score in zip(SENSOR_CHANNELS, channel_scores)}
+        scores["token_level"] = score_tokens(sentences)
         # Whether the model's sensors and radii describe the same movements.
         scores["consistency_probe"] = score_probe(radii, predicted)
         for name, score in score_constrictions(pooled_radii, pooled_predicted).items():
@@ -175,6 +178,36 @@ def score_constrictions(radii: np.ndarray, sensors: np.ndarray) -> Scores:
         "tip": correlate_tracks(-np.minimum(radius["r6"], radius["r7"]), sensor["tt_y"]),
         "body": correlate_tracks(-radius["r5"], sensor["td_y"]),
     }
+
+
+def score_tokens(sentences: Sequence[Sentence]) -> float | None:
+    """Return the partial correlation of virtual and real sensors at the phones' midpoints.
+
+    Least squares first removes from both what the phone and its two neighbors explain.
+    """
+    contexts, rows = [], []
+    for sentence in sentences:
+        assert sentence.predicted_sensors is not None
+        tracks = np.hstack([sentence.predicted_sensors, sentence.measured_sensors])
+        phones = [PAUSE, *(interval.phone for interval in sentence.phones), PAUSE]
+        for index, interval in enumerate(sentence.phones):
+            row = tracks[
+                min(round((interval.start + interval.end) / 2 * FRAME_RATE), len(tracks) - 1)
+            ]
+            if interval.phone not in (None, PAUSE):
+                contexts.append([str(phone) for phone in phones[index : index + 3]])
+                rows.append(row)
+    if not rows:
+        return None
+    design = np.hstack([column[:, None] == np.unique(column) for column in np.array(contexts).T])
+    scores = []
+    for pair in np.array(rows).reshape(len(rows), 2, -1).transpose(2, 0, 1):
+        is_valid = np.isfinite(pair).all(axis=1)
+        inputs, values = design[is_valid].astype(float), pair[is_valid]
+        if len(values) >= MIN_TOKENS_PER_PREDICTOR * design.shape[1]:
+            residuals = values - inputs @ np.linalg.lstsq(inputs, values, rcond=None)[0]
+            scores.append(correlate_tracks(*residuals.T))
+    return average_scores(scores)
 
 
 def score_nasalization(sentences: Iterable[tuple[np.ndarray, Sequence[Interval]]]) -> float | None:

@@ -21,6 +21,7 @@ COLUMN_TITLES = {
     "body": "body",
     "velum": "velum",
     "sensors": "sensors",
+    "token_level": "token-level",
     "nasalisation_auc": "nasal AUC",
     "consistency_probe": "consistency",
 }

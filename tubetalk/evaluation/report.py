@@ -30,6 +30,13 @@ FIGURE_FILE_NAMES = (
     "vowel-space.png",
     "ema-tracks.png",
 )
+LISTED_METRICS = (
+    "recording_model_snr",
+    "short_window_error_db",
+    "vowel_frication_db",
+    "frication_centre_step_hz",
+    "correlation_with_clean",
+)
 # Every file that `write_report` can write, for checking before an evaluation starts.
 REPORT_FILE_NAMES = (*TABLE_FILE_NAMES, *FIGURE_FILE_NAMES)
 
@@ -63,7 +70,7 @@ def format_summary(summary: Mapping[str, Any]) -> str:
             line += f"  {scores['wer']:.1%} ({scores['recording_wer']:.1%})"
         lines.append(line)
 
-    movement_metrics = {"correlation_with_clean": summary["all"].get("correlation_with_clean")}
+    movement_metrics = {name: summary["all"].get(name) for name in LISTED_METRICS}
     movement_metrics |= summary.get("articulation", {})
     for name, value in movement_metrics.items():
         if value is not None:

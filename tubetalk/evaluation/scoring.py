@@ -36,6 +36,7 @@ from tubetalk.evaluation.ema import (
     score_speakers,
     split_sentences,
 )
+from tubetalk.evaluation.voice import score_recording_match, score_vowel_frication
 from tubetalk.evaluation.wer import Recognizer, WerScorer
 from tubetalk.model import Model
 from tubetalk.phones.labels import is_recognized_tier
@@ -43,7 +44,17 @@ from tubetalk.result import Result
 
 logger = logging.getLogger(__name__)
 
-AVERAGED_METRICS = ("snr", "trivial_snr", "stoi", "fit", "correlation_with_clean")
+AVERAGED_METRICS = (
+    "snr",
+    "trivial_snr",
+    "stoi",
+    "fit",
+    "correlation_with_clean",
+    "recording_model_snr",
+    "short_window_error_db",
+    "vowel_frication_db",
+    "frication_centre_step_hz",
+)
 CORRELATED_TRACKS = tuple(name for name in TRACT_RADIUS_NAMES if name != "velum")
 MIN_STOI_SAMPLES = SAMPLE_RATE // 2
 PLOTTED_CLIP_COUNT = 3
@@ -179,6 +190,8 @@ def evaluate_model(
         degraded = DEGRADATIONS[degradation](recording, rng) if degradation else None
         clip = _score_clip(model, recording, degraded, refine)
         row = {"clip": str(path), "speaker": speakers[path]} | clip.row
+        if phones:
+            row |= score_vowel_frication(clip.result, phones)
         return clip._replace(row=row, phones=phones)
 
     progress_bar = tqdm(paths, unit="clip", leave=False, disable=None)
@@ -243,6 +256,7 @@ def _score_clip(
         "stoi": _compute_stoi(recording, imitation),
         "fit": result.clip_fit,
         "length_cm": float(np.median(result["length"])),
+        **score_recording_match(recording, imitation, result),
     }
     if degraded is not None:
         clean_result = model.invert(recording, SAMPLE_RATE, refine=refine)
