@@ -1,3 +1,0 @@
-"""Moved to `learner.alignment.layouts`. To be deleted when nothing imports it."""
-
-from learner.alignment.layouts import *  # noqa: F403
