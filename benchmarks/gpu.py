@@ -81,7 +81,6 @@ def measure_method(method: str, overrides: dict[str, Any], min_seconds: float) -
     """Train for one warm-up iteration and then for `min_seconds`. Return a line of results."""
     # Synthesis processes import this module, and must not import torch.
     import torch
-    from learner.training.defaults import resolve_default_sizes
 
     from learner.config import config_from_settings, config_to_settings
     from learner.corpus.dataset import load_dataset

@@ -1,5 +1,6 @@
+import dataclasses
+import itertools
 import json
-from concurrent.futures.process import BrokenProcessPool
 from unittest import mock
 
 import numpy as np
@@ -8,17 +9,16 @@ import torch
 from torch import nn
 
 from learner.corpus.clips import read_clips
+from learner.corpus.dataset import Dataset
 from learner.labelers import encoder
 from learner.labelers.fitting import standardize_sensors
-from learner.labelers.labeling import attach_labeler_targets
+from learner.labelers.labeling import attach_labelers
 from learner.labelers.regression import Moments, fit_principal_components, fit_ridge
 from learner.labelers.tract_length import TractLengthLabeler, mask_formants
 from learner.methods.registry import build_objective
 from learner.nn.articulatory_model import TractColumn
 from learner.nn.postures import CoarticulationModel
 from learner.storage.model_file import ModelFile, write_model_file
-from learner.training.run import run_training
-from learner.training.workers import LocalWorkerGroup, open_inline_workers
 from tests.helpers.cli import run_cli
 from tests.helpers.ema_corpus import encode_spectrogram, write_ema_corpus
 from tests.helpers.trainers import make_config
@@ -89,7 +89,7 @@ def test_velum_opens_during_a_vowel_only_before_a_nasal():
 @pytest.fixture
 def ema_directory(tmp_path, monkeypatch):
     monkeypatch.setattr(encoder, "encode_waveforms", encode_spectrogram)
-    monkeypatch.setattr("learner.labelers.phones.STEP_COUNT_RANGE", (25, 25))
+    monkeypatch.setattr("learner.labelers.regression.STEP_COUNT_RANGE", (25, 25))
     write_ema_corpus(tmp_path / "speaker")
     return tmp_path / "speaker"
 
@@ -98,28 +98,27 @@ def test_labelers_recover_the_sensors_of_a_clip_without_ema(ema_directory, monke
     expected_lip_height = np.genfromtxt(ema_directory / "00.csv", delimiter=",", names=True)["ll_y"]
     (ema_directory / "00.csv").unlink()
     clips = read_clips(sorted(ema_directory.glob("*.wav")), guide="ema")
-    (example,) = attach_labeler_targets(clips)[0].load_examples()
+    example = attach_labelers(Dataset(clips, [])).load_training_examples(100)[0]
     sensors = example.annotations.labeler_targets.sensors
     assert np.corrcoef(sensors[: len(expected_lip_height), 3], expected_lip_height)[0, 1] > 0.8
 
     monkeypatch.setattr(encoder, "encode_waveforms", None)  # a second run must use the cache
-    (cached_example,) = attach_labeler_targets(clips)[0].load_examples()
+    cached_example = attach_labelers(Dataset(clips, [])).load_training_examples(100)[0]
     np.testing.assert_array_equal(cached_example.annotations.labeler_targets.sensors, sensors)
 
 
-@pytest.mark.parametrize("resume", [False, True])
-def test_length_estimator_is_fitted_once_despite_a_worker_restart(
-    ema_directory, tmp_path, monkeypatch, resume
-):
-    fit_length_estimator = mock.Mock()
-    monkeypatch.setattr("learner.methods.imitate.method.fit_length_estimator", fit_length_estimator)
-    train_round = mock.Mock(side_effect=[BrokenProcessPool(), KeyboardInterrupt()])
-    monkeypatch.setattr(LocalWorkerGroup, "train_round", train_round)
-    (tmp_path / "run").mkdir()
-    config = make_config(ema_directory, guide="ema", out=tmp_path / "run", resume=resume)
-    with pytest.raises(KeyboardInterrupt):
-        run_training(config, open_inline_workers)
-    assert fit_length_estimator.call_count == 1
+def test_a_corpus_over_budget_is_labeled_as_its_window_advances(ema_directory):
+    clips = read_clips(sorted(ema_directory.glob("*.wav")), guide="ema")
+    dataset = attach_labelers(Dataset(clips, []))
+    labeled = []
+    dataset = dataclasses.replace(dataset, label_clips=mock.Mock(wraps=dataset.label_clips))
+    budget_megabytes = dataset.estimate_memory_bytes(1000) / 2e6
+    for iteration in range(17):
+        examples = dataset.load_training_examples(budget_megabytes, iteration)
+        labeled.append({clip.digest for clip in dataset.label_clips.call_args.args[0]})
+        assert len(examples) == len(labeled[-1]) < len(clips)
+    assert all(len(later - earlier) <= 2 for earlier, later in itertools.pairwise(labeled))
+    assert len(set.union(*labeled)) == len(clips)
 
 
 def test_ema_guided_run_learns_sensors_and_resumes(ema_directory, tmp_path):
@@ -138,13 +137,13 @@ def test_ema_guided_run_learns_sensors_and_resumes(ema_directory, tmp_path):
     lines = (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines]
     assert [row["iteration"] for row in rows] == [0, 1, 2, 3, 4]
-    for key in ("sensor_loss", "component_loss", "measured_posture_loss"):
+    for key in ("sensor_loss", "component_loss", "measured_posture_loss", "frame_length_loss"):
         assert rows[4][key] < rows[1][key]
 
 
 def test_corpus_without_ema_is_refused(clips_directory):
     with pytest.raises(InputError, match="no training recording has an EMA file beside it"):
-        attach_labeler_targets(read_clips([clips_directory / "00.wav"], guide="ema"))
+        attach_labelers(Dataset(read_clips([clips_directory / "00.wav"], guide="ema"), []))
 
 
 @pytest.mark.slow

@@ -3,7 +3,11 @@ import pytest
 import torch
 
 import trm
-from learner.methods.imitate.ema_guidance import compute_constriction_loss, compute_probe_loss
+from learner.methods.imitate.ema_guidance import (
+    compute_constriction_loss,
+    compute_probe_loss,
+    compute_token_loss,
+)
 from learner.methods.imitate.formant_loss import compute_phase_errors
 from learner.model_config import SENSOR_CHANNELS
 from trm.babble import say
@@ -46,3 +50,13 @@ def test_constriction_loss_is_zero_when_openings_follow_their_sensors():
     mask[0], sensors_mm[0] = 0, 50  # masked frames must not count
     assert compute_constriction_loss(controls, sensors_mm, mask) == pytest.approx(0, abs=1e-3)
     assert compute_constriction_loss(controls.flip(1), sensors_mm, mask) > 0.8
+
+
+def test_token_loss_ignores_errors_that_the_phones_explain():
+    torch.manual_seed(0)
+    phones = torch.eye(5)[torch.randint(5, (4, 16))].repeat_interleave(6, dim=1)
+    phone_errors = phones @ torch.randn(5, 12) + phones.roll(6, 1) @ torch.randn(5, 12)
+    token_errors = 0.5 * torch.randn(4, 96, 12)
+    assert compute_token_loss(phone_errors, phones, MASK) < 1e-3
+    loss = compute_token_loss(phone_errors + token_errors, phones, MASK)
+    assert loss.item() == pytest.approx(0.25, rel=0.1)

@@ -17,6 +17,7 @@ from learner.corpus.examples import ClipAnnotations, LabelerTargets
 from learner.labels.intervals import label_frames
 from learner.methods.imitate.batch import CROP_FRAMES
 from learner.methods.imitate.sampler import MAX_PADDING_FRAMES, CropSampler
+from learner.model_config import ImitateModelConfig
 from tests.helpers.batches import make_example
 
 MIDDLE_FRAME = CROP_FRAMES // 2
@@ -38,7 +39,7 @@ def make_flat_example(input_values, target_values=None):
 
 
 def sample_crops(examples, count):
-    sampler = CropSampler(examples, augment_equalization=False, device=torch.device("cpu"))
+    sampler = CropSampler(examples, False, torch.device("cpu"), ImitateModelConfig(32, 2))
     return sampler.sample_batch(np.random.default_rng(0), count)
 
 

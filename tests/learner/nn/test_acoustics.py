@@ -27,10 +27,10 @@ def test_steady_state_spectrum_matches_the_tube(source):
         (result,) = synthesize_results([SynthesisRequest(voice, controls, FixedGain(GAIN))])
         expected = result.observation[5:-5].mean(axis=0, dtype=np.float32)
 
-        harmonic_power, noise_power, _ = acoustics(
+        power, _, _ = acoustics(
             torch.tensor(voice[None]).float(), torch.tensor(controls[None]).float()
         )
-        predicted = power_to_mel((harmonic_power + noise_power) * GAIN**2)[0, 100].numpy()
+        predicted = power_to_mel(sum(power.chunk(2, dim=2)) * GAIN**2)[0, 100].numpy()
         assert abs(predicted - expected).mean() * DECIBELS_PER_UNIT < 1.6
 
 

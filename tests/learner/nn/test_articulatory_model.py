@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import trm
-from learner.model_config import ArticulatorConfig, ArticulatoryModelConfig
-from learner.nn.articulatory_model import ArticulatoryModel, TractColumn
+from learner.model_config import ArticulatorConfig, ArticulatoryModelConfig, SourceLimitsConfig
+from learner.nn.articulatory_model import ArticulatoryModel, FrameOutput, TractColumn
 from trm.parameters import ControlColumn, VoiceColumn
 
 
@@ -48,3 +48,23 @@ def test_parameters_follow_the_config_and_not_the_defaults():
     assert controls[0, 0, ControlColumn.PITCH] == 3
     assert voices[0, VoiceColumn.LOSS] == pytest.approx(2)
     assert voices[0, VoiceColumn.TEMPERATURE] == 20
+
+
+def test_source_limits_hold_for_extreme_outputs():
+    torch.manual_seed(0)
+    limits = SourceLimitsConfig()
+    model = ArticulatoryModel(
+        ArticulatoryModelConfig(source_limits=limits, min_frication_volume_db=-4)
+    )
+    outputs = torch.randn(200, 40, model.frame_output_count)
+    outputs[..., FrameOutput.ASPIRATION_VOLUME] = -50
+    outputs[..., FrameOutput.FRICATION_VOLUME] = 50
+    outputs[..., FrameOutput.FRICATION_CENTRE] = 50 * (-1) ** torch.arange(40.0)[:, None]
+    controls, radii = model.compute_controls(outputs, torch.zeros(200, 40), torch.zeros(200, 40))
+
+    narrowest_cm = radii[..., TractColumn.MOUTH].amin(2)
+    frication_db = controls[..., ControlColumn.FRICATION_VOLUME]
+    assert frication_db[narrowest_cm > limits.frication_radius_cm + 0.01].max() <= 0
+    assert frication_db[narrowest_cm < 0.3].min() > 30
+    assert controls[..., ControlColumn.ASPIRATION_VOLUME].min() >= 1
+    assert controls[:, 6:-6, ControlColumn.FRICATION_CENTRE].diff(dim=1).abs().max() < 1

@@ -1,5 +1,7 @@
 """The EMA measures, on arrays with known expected scores."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from tubetalk.evaluation.ema import (
     score_probe,
     score_speaker,
     score_speakers,
+    score_tokens,
 )
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX
 
@@ -81,3 +84,28 @@ def test_sentences_span_their_phones_and_end_at_long_pauses():
     assert find_sentence_spans(phones, np.ones(400, bool)) == [slice(40, 120), slice(240, 280)]
     assert find_sentence_spans(None, np.arange(100) >= 30) == [slice(30, 100)]
     assert find_sentence_spans(None, np.zeros(100, bool)) == []
+
+
+@pytest.mark.parametrize(("token_gain", "expected"), [(0, 0), (1, 0.707)])
+def test_token_level_score_counts_only_what_the_phones_do_not_explain(token_gain, expected):
+    rng = np.random.default_rng(0)
+    labels, sentences = ["aa", "t", "iy", "m"], []
+    own_effects, previous_effects = rng.normal(0, 5, (2, len(labels), 12))
+    for _ in range(12):
+        indices = rng.integers(len(labels), size=50)
+        explained = own_effects[indices]
+        explained[1:] += previous_effects[indices[:-1]]
+        token_effects, noise = rng.normal(size=(2, 50, 12))
+        sentence = dataclasses.replace(
+            make_sentence(rng),
+            measured_sensors=(explained + token_effects).repeat(4, axis=0),
+            predicted_sensors=(explained + token_gain * token_effects + noise).repeat(4, axis=0),
+            phones=[
+                Interval(n / 20, (n + 1) / 20, labels[i], "arpabet") for n, i in enumerate(indices)
+            ],
+        )
+        sentences.append(sentence)
+    scores = score_speaker(sentences)
+    assert scores["sensors"] > 0.9
+    assert scores["token_level"] == pytest.approx(expected, abs=0.05)
+    assert score_tokens([make_sentence(rng)]) is None
