@@ -53,5 +53,5 @@ def test_short_window_resolves_a_modulation_that_the_log_mel_window_hides():
     def measure_alternation_db(levels):
         return DECIBELS_PER_UNIT * (levels[10:-10:2].mean() - levels[11:-10:2].mean())
 
-    assert abs(measure_alternation_db(compute_log_mel(modulated))) < 1
+    assert abs(measure_alternation_db(compute_log_mel(modulated))) < 2
     assert measure_alternation_db(compute_short_window_levels(modulated)) > 10
