@@ -35,6 +35,8 @@ setup_commands:
   - flock ~/tubetalk-env/pip.lock pip install -q torch==2.13.0
   - flock ~/tubetalk-env/pip.lock pip install -q -e ~/tubetalk-cluster "ray[default]==2.61.0"
 head_setup_commands:
+  # The driver aligns and labels the corpus, for --guide transcripts and --guide ema.
+  - flock ~/tubetalk-env/pip.lock pip install -q -e "$HOME/tubetalk-cluster[align,teachers]"
   # Running workers would keep the previous code. This makes the autoscaler set them up again.
   - python -c "from actors.ray_internals import terminate_worker_nodes; terminate_worker_nodes()"
 worker_setup_commands: []

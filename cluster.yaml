@@ -82,7 +82,7 @@ head_setup_commands:
     nvidia-headless-580-server linux-headers-$(uname -r)
   - sudo modprobe nvidia && nvidia-smi
   - pip install -q torch==2.13.0 --index-url https://download.pytorch.org/whl/cu126
-  - pip install -q -e "$HOME/tubetalk[gcp]" "ray[default]==2.61.0"
+  - pip install -q -e "$HOME/tubetalk[gcp,align,teachers]" "ray[default]==2.61.0"
   - python -c "from learner.training.device_check import check_cuda; check_cuda()"
   # Running workers would keep the previous code.
   - python -c "from actors.ray_internals import terminate_worker_nodes; terminate_worker_nodes()"

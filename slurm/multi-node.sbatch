@@ -59,5 +59,17 @@ if [ "$worker_count" -gt 0 ]; then
     ray start --address="$RAY_ADDRESS" "${ray_options[@]}" >/dev/null &
 fi
 
-# A later --out overrides this one. A requeued job resumes its run.
-python -u driver.py --out "runs/slurm-$SLURM_JOB_ID" ${SLURM_RESTART_COUNT:+--resume} "$@"
+# A later --out overrides this one.
+arguments=(--out "runs/slurm-$SLURM_JOB_ID" "$@")
+# A requeued job resumes its run. It may never have started, so its directory may not exist.
+if [ -n "${SLURM_RESTART_COUNT:-}" ]; then
+  for index in "${!arguments[@]}"; do
+    case ${arguments[index]} in
+      --out) run_directory=${arguments[index + 1]:-} ;;
+      --out=*) run_directory=${arguments[index]#--out=} ;;
+    esac
+  done
+  mkdir -p -- "$run_directory"
+  arguments+=(--resume)
+fi
+python -u driver.py "${arguments[@]}"

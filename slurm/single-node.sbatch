@@ -11,6 +11,17 @@
 set -euo pipefail
 PATH=$PWD/.venv/bin:$PATH
 
-# A later --out overrides this one. A requeued job resumes its run.
-exec python -u driver.py --local --out "runs/slurm-$SLURM_JOB_ID" \
-  ${SLURM_RESTART_COUNT:+--resume} "$@"
+# A later --out overrides this one.
+arguments=(--out "runs/slurm-$SLURM_JOB_ID" "$@")
+# A requeued job resumes its run. It may never have started, so its directory may not exist.
+if [ -n "${SLURM_RESTART_COUNT:-}" ]; then
+  for index in "${!arguments[@]}"; do
+    case ${arguments[index]} in
+      --out) run_directory=${arguments[index + 1]:-} ;;
+      --out=*) run_directory=${arguments[index]#--out=} ;;
+    esac
+  done
+  mkdir -p -- "$run_directory"
+  arguments+=(--resume)
+fi
+exec python -u driver.py --local "${arguments[@]}"

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -102,6 +103,14 @@ def test_head_setup_calls_existing_functions(name, expected_calls):
         exec(import_statement, namespace)
         assert call == expected_call
         assert callable(namespace[call.removesuffix("()")])
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "cluster-lab.yaml"])
+def test_head_installs_the_extras_of_every_guide(name):
+    commands = "\n".join(read_config(name)["head_setup_commands"])
+    extras = set(re.search(r"tubetalk[\w-]*\[(.*?)\]", commands)[1].split(","))
+    project = tomllib.loads((PROJECT_ROOT / "pyproject.toml").read_text())["project"]
+    assert {"align", "teachers"} <= extras <= project["optional-dependencies"].keys()
 
 
 def test_preempted_cloud_workers_are_deleted_with_their_disks():
@@ -232,7 +241,7 @@ def test_head_setup_terminates_workers_and_keeps_the_head(tmp_path):
     state_path = tmp_path / "ray/cluster-lab.state"
     state_path.parent.mkdir()
     state_path.write_text(json.dumps(nodes))
-    (line,) = read_config("cluster-lab.yaml")["head_setup_commands"]
+    *_, line = read_config("cluster-lab.yaml")["head_setup_commands"]
     environment = os.environ | {"HOME": str(tmp_path), "RAY_TMPDIR": str(tmp_path)}
     command = [sys.executable, *shlex.split(line)[1:]]
     subprocess.run(command, cwd=PROJECT_ROOT, env=environment, check=True, timeout=120)
