@@ -100,16 +100,13 @@ class TrainerActor:
         training_state: Arrays,
     ) -> None:
         """Join the process group, unless `rendezvous_address` is None, and build the trainer."""
-        import torch
-
         from learner.training.device_check import check_cuda
         from learner.training.trainer import Trainer
 
         has_gpu = self._device != "cpu"
         if has_gpu:
-            torch.cuda.set_device(self._device)
             with lock_kernel_cache():
-                check_cuda()
+                check_cuda(self._device, config.method.name)
         if rendezvous_address is not None:
             self._join_process_group(rendezvous_address, backend="nccl" if has_gpu else "gloo")
         self.trainer = Trainer(
@@ -158,7 +155,7 @@ class TrainerActor:
     def _join_process_group(self, address: SocketAddress, backend: str) -> None:
         from torch import distributed
 
-        _select_network_interface(self._node_ip)
+        select_network_interface(self._node_ip)
         host, port = address
         store = distributed.TCPStore(
             host,
@@ -178,11 +175,12 @@ class TrainerActor:
         )
 
 
-def _select_network_interface(ip_address: str) -> None:
+def select_network_interface(ip_address: str) -> None:
     """Bind gloo and NCCL to the interface of `ip_address`, not to that of the host name."""
     if os.name == "nt":
         return
     for interface_name, entries in psutil.net_if_addrs().items():
         if any(entry.address == ip_address for entry in entries):
             os.environ["GLOO_SOCKET_IFNAME"] = interface_name
-            os.environ["NCCL_SOCKET_IFNAME"] = interface_name
+            # A site may name a faster interface. Without "=", NCCL reads a name as a prefix.
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface_name}")

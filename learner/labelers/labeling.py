@@ -26,13 +26,13 @@ logger = logging.getLogger(__name__)
 LABELER_VERSION = 1  # increment whenever the labelers' targets would change
 # The encoder's features take 0.55 GB an hour, in memory and in the cache.
 MAX_FITTING_FRAMES_PER_SOURCE = 2 * 3600 * FRAME_RATE
+CPU = torch.device("cpu")
 
 SensorsByDigest = dict[str, np.ndarray]
 
 
-def attach_labeler_targets(clips: Sequence[Clip]) -> list[Clip]:
+def attach_labeler_targets(clips: Sequence[Clip], device: torch.device = CPU) -> list[Clip]:
     """Fit the labelers, label `clips`, and return clips whose examples carry the targets."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     labelers, labeler_digest = load_labelers(clips, device)
     clips = [dataclasses.replace(clip, labeler_digest=labeler_digest) for clip in clips]
     cache_labeler_targets(labelers, clips, device)

@@ -158,6 +158,13 @@ class TrainingMethod(ABC):
     def initialize_model(self, examples: Sequence[TrainingExample]) -> None:  # noqa: B027
         """Fit what a new run needs before its first step. Not called after a checkpoint."""
 
+    def get_checkpoint_tensors(self) -> dict[str, Tensor]:
+        """Return the state that is in neither the objective nor an optimizer, by name.
+
+        A resumed run copies the stored values into these tensors.
+        """
+        return {}
+
     def reseed(self, step: int) -> None:
         """Start a new random stream, so that a resumed run does not repeat its first batches."""
         self.rng = np.random.default_rng([self.config.seed, self.rank, step])

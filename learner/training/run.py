@@ -14,6 +14,7 @@ from learner.corpus.observations import AnyDataset, load_observations
 from learner.labelers.labeling import attach_labeler_targets
 from learner.simulation.execution import check_process
 from learner.training.checkpoints import TrainingRun, lock_run_directory
+from learner.training.device_check import select_device
 from learner.training.errors import WorkerError
 from learner.training.loop import run_iterations
 from learner.training.metrics import Metrics
@@ -72,7 +73,7 @@ def run_training(
         for callback in callbacks:
             callback.on_dataset_loaded(dataset)
         if dataset.has_audio and config.data.supervision.uses_labelers:
-            training_clips = attach_labeler_targets(dataset.training_clips)
+            training_clips = attach_labeler_targets(dataset.training_clips, select_device())
             dataset = dataclasses.replace(dataset, training_clips=training_clips)
 
         corpus_bytes = dataset.estimate_memory_bytes(config.data.corpus_megabytes)

@@ -42,8 +42,11 @@ def resolve_default_sizes(
 
 
 def inherit_stored_sizes(config: TrainingConfig, stored_settings: Settings) -> TrainingConfig:
-    """Take automatic sizes and loss weights from a resumed run, whatever today's defaults are."""
-    settings = config_to_settings(config)
+    """Take automatic sizes and loss weights from a resumed run, whatever today's defaults are.
+
+    `start_from` is always the stored one: a resume does not read it, but it selects the losses.
+    """
+    settings = config_to_settings(config) | {"start_from": stored_settings.get("start_from")}
     size_keys = set(METHODS[config.method.name].size_setting_names) - get_resumable_keys(config)
     for key in size_keys:
         if settings[key] is None:

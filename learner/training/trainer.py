@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,12 +31,13 @@ from trm.errors import InputError
 
 STEP_KEY = "step"
 OPTIMIZER_PREFIX = "optimizer/"  # followed by "<parameter name>/<state name>"
+METHOD_PREFIX = "method/"  # followed by a key of `get_checkpoint_tensors`
 
 
 class TrainerState(NamedTuple):
     weights: Arrays
     training_state: Arrays
-    """The step count and the optimizer state, which only a resumed run needs."""
+    """The step count and the state of the optimizers and the method, which only a resume needs."""
 
 
 class StepRecord(NamedTuple):
@@ -58,6 +59,23 @@ def read_step_records(records: Sequence[StepRecord]) -> StepMetrics:
         else:
             totals += StepMetrics(dict(zip(record.loss_names, losses, strict=True)), {"steps": 1})
     return totals
+
+
+class _AttachParameters(torch.autograd.Function):
+    """Returns a loss unchanged, with every parameter in its graph and no gradient added.
+
+    DDP waits until the backward pass has visited each trainable parameter, but a step may leave
+    some unused. DDP then reduces their preallocated zero gradients. Its `find_unused_parameters`
+    would cost a graph traversal and a GPU synchronization in each step.
+    """
+
+    @staticmethod
+    def forward(context: Any, loss: Tensor, *parameters: Tensor) -> Tensor:
+        return loss.clone()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return gradients[0], *(None for _ in context.needs_input_grad[1:])
 
 
 class Trainer:
@@ -93,7 +111,7 @@ class Trainer:
         self.ddp_model = DistributedDataParallel(model) if is_distributed else None
         self.parameters = list(model.parameters())
         for parameter in self.parameters:
-            # Muon stacks all gradients, including those of parameters that a batch leaves unused.
+            # Muon and DDP read all gradients, including those that a batch does not compute.
             parameter.grad = torch.zeros_like(parameter)
         self.optimizers = self.method.build_optimizers()
         self.gradient_scaler = make_gradient_scaler(model.device)
@@ -154,7 +172,10 @@ class Trainer:
             with nullcontext() if self.ddp_model is None or is_last else self.ddp_model.no_sync():
                 losses = module(batch.to(self.model.device))
                 contribution = torch.stack(list(losses.values())) / len(micro_batches)
-                self.gradient_scaler.scale(contribution.sum()).backward()
+                loss = self.gradient_scaler.scale(contribution.sum())
+                if self.ddp_model is not None:
+                    loss = _AttachParameters.apply(loss, *self.parameters)
+                loss.backward()
             contributions.append(contribution.detach())
         return list(losses), torch.stack(contributions).sum(dim=0)
 
@@ -174,28 +195,37 @@ class Trainer:
         ]
 
     def state_dict(self) -> TrainerState:
-        """Return copies of the weights, the step count and the optimizer state."""
+        """Return copies of the weights and of the training state."""
         training_state = {STEP_KEY: np.array(self.step, np.int64)}
         for parameter_name, parameter in self.model.named_parameters():
             for optimizer in self.optimizers:
                 for state_name, value in optimizer.state.get(parameter, {}).items():
                     key = f"{OPTIMIZER_PREFIX}{parameter_name}/{state_name}"
                     training_state[key] = value.cpu().numpy().copy()
+        for name, tensor in self.method.get_checkpoint_tensors().items():
+            training_state[METHOD_PREFIX + name] = tensor.cpu().numpy().copy()
         return TrainerState(self.model.get_weights(), training_state)
 
     def load_state_dict(self, training_state: Arrays) -> None:
-        """Restore the step count and optimizer state. A parameter without state starts afresh."""
+        """Restore the training state. A tensor that it lacks keeps its initial value."""
         self.step = int(training_state[STEP_KEY])
         self.method.reseed(self.step)
+        for name, tensor in self.method.get_checkpoint_tensors().items():
+            if METHOD_PREFIX + name in training_state:
+                tensor.copy_(torch.tensor(training_state[METHOD_PREFIX + name]))
 
         parameters_by_name = dict(self.model.named_parameters())
         states: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
-        for key in training_state.keys() - {STEP_KEY}:
+        for key in (key for key in training_state if key.startswith(OPTIMIZER_PREFIX)):
             parameter_name, _, state_name = key.removeprefix(OPTIMIZER_PREFIX).rpartition("/")
             if parameter_name not in parameters_by_name:
                 raise InputError(f"the optimizer state {key} matches no parameter of the model")
             parameter = parameters_by_name[parameter_name]
-            states[parameter][state_name] = torch.tensor(training_state[key])
+            value = torch.tensor(training_state[key])
+            if value.shape == parameter.shape:
+                # Fused Adam assumes the parameter's strides, which may be channels-last.
+                value = torch.empty_like(parameter).copy_(value)
+            states[parameter][state_name] = value
 
         for optimizer in self.optimizers:
             # torch keys an optimizer's state by the parameter's index across its groups.

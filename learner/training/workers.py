@@ -19,7 +19,7 @@ from learner.simulation.pool import InlineSynthesisPool, ProcessSynthesisPool, S
 from learner.simulation.records import SynthesisShard
 from learner.simulation.replay_buffer import ReplayBuffer, ReplayUpdate
 from learner.storage.array_cache import Arrays
-from learner.training.device_check import check_cuda
+from learner.training.device_check import select_device
 from learner.training.metrics import Metrics, StepMetrics
 from learner.training.trainer import Trainer, TrainerState
 
@@ -153,8 +153,7 @@ def open_local_workers(config: TrainingConfig, corpus_bytes: int) -> Iterator[Lo
     core_count = count_available_cores()
     limit_torch_threads(core_count)
     gpu_count, process_count = 0, 1
-    if torch.cuda.is_available():
-        check_cuda()
+    if select_device(config.method.name).type == "cuda":
         limit_torch_threads(GPU_TRAINER_THREAD_COUNT)
         free_core_count = max(core_count - GPU_TRAINER_THREAD_COUNT, 1)
         gpu_count, process_count = 1, min(free_core_count, MAX_SYNTHESIS_PROCESS_COUNT)

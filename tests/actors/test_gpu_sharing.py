@@ -4,8 +4,16 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
-from actors.trainer_actor import RankLocation, share_node_gpus
+from actors.trainer_actor import (
+    RankLocation,
+    TrainerActor,
+    select_network_interface,
+    share_node_gpus,
+)
+from learner.config import TrainingConfig
+from trm.errors import InputError
 
 LOCATIONS = [RankLocation("a", "3"), RankLocation("b", "0"), RankLocation("a", "0")]
 # Ray assigns GPUs that are only declared, so this needs none.
@@ -37,6 +45,24 @@ def test_rank_sees_the_gpus_of_its_node_and_selects_its_own(
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", LOCATIONS[rank].gpu_id)
     assert share_node_gpus(LOCATIONS, rank) == expected_device
     assert os.environ["CUDA_VISIBLE_DEVICES"] == expected_gpu_ids
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no usable GPU")
+def test_rank_with_an_unusable_gpu_gives_the_install_advice():
+    actor = object.__new__(TrainerActor)  # its constructor needs Ray
+    actor._device = "cuda:1"
+    with pytest.raises(InputError, match="cuda:1 .*cu126"):
+        actor.build_trainer(None, TrainingConfig(), None, [], [], {})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+@pytest.mark.parametrize(
+    "variables, expected", [({}, "=lo"), ({"NCCL_SOCKET_IFNAME": "ib0"}, "ib0")]
+)
+def test_nccl_uses_exactly_the_ray_interface_unless_one_is_set(variables, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(variables))
+    select_network_interface("127.0.0.1")
+    assert os.environ["NCCL_SOCKET_IFNAME"] == expected
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from learner.nn.precision import autocast
 
 
 class Anchor:
-    """A frozen copy of the inverse network. It is not a module, so it is never saved or trained."""
+    """A frozen copy of the inverse network. Only the last checkpoint stores it, for resuming."""
 
     def __init__(self, network: InverseNetwork) -> None:
         self.network = copy.deepcopy(network).requires_grad_(False)

@@ -151,6 +151,10 @@ class ImitateMethod(TrainingMethod):
             assert self.objective.inverse.length_estimator is not None
             fit_length_estimator(self.objective.inverse.length_estimator, examples, self.rng)
 
+    def get_checkpoint_tensors(self) -> dict[str, torch.Tensor]:
+        anchor = self.objective.anchor
+        return {} if anchor is None else anchor.network.state_dict(prefix="anchor.")
+
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         has_variants = self.config.data.variant_count > 0
         self.crop_sampler = CropSampler(

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from learner.optim.muon import Muon
-from learner.training.device_check import check_cuda, check_training_step
+from learner.training.device_check import check_cuda, check_training_step, select_device
+from learner.training.trainer import Trainer
 from trm.errors import InputError
 
 
@@ -10,6 +11,26 @@ from trm.errors import InputError
 def test_unusable_gpu_error_names_the_install_command():
     with pytest.raises(InputError, match="pip install .*cu126"):
         check_cuda()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no usable GPU")
+def test_selected_gpu_is_checked_and_an_uninitialized_one_is_reported(monkeypatch, caplog):
+    assert select_device().type == "cpu"
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert select_device().type == "cpu"
+    assert "cu126" in caplog.text
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.raises(InputError, match="cuda:0 .*cu126.*CUDA_VISIBLE_DEVICES="):
+        select_device()
+
+
+def test_check_restores_the_state_of_the_given_method(monkeypatch):
+    def fail_restoring(trainer, training_state):
+        raise RuntimeError(f"{trainer.method.config.method.name} at step {training_state['step']}")
+
+    monkeypatch.setattr(Trainer, "load_state_dict", fail_restoring)
+    with pytest.raises(InputError, match="emjem at step 1"):
+        check_training_step("cpu", "emjem")
 
 
 def test_check_updates_weights_and_preserves_the_random_state(monkeypatch):
@@ -25,7 +46,7 @@ def test_check_updates_weights_and_preserves_the_random_state(monkeypatch):
     monkeypatch.setattr(Muon, "step", record_step)
     random_state = torch.get_rng_state()
     check_training_step("cpu")
-    assert len(weight_changes) == 2
+    assert len(weight_changes) == 4
     assert weight_changes[-1] > 0
     assert torch.equal(torch.get_rng_state(), random_state)
 

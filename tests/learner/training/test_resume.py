@@ -1,4 +1,4 @@
-"""The resume check, and resuming a run directory of format 2.
+"""The resume check, and resuming run directories of formats 2 and 4.
 
 Commit 1aaab1c made tests/data/format2-run/run from the tube-made recordings beside it:
 
@@ -7,12 +7,16 @@ Commit 1aaab1c made tests/data/format2-run/run from the tube-made recordings bes
 
 Files that a resume regenerates are omitted. optimizer-state-norms.json holds the L2 norm of each
 parameter's optimizer state, as that commit restores it, under the parameter names of format 2.
+
+Commit cf42a7d made tests/data/format4-runs from the same recordings: `imitate` with the options
+above, and `emjem` with `--method emjem --preset quick --clips 4 --width 2` as its sizes.
 """
 
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from learner.config import TrainingConfig, config_from_settings, config_to_settings
@@ -27,6 +31,7 @@ from tests.helpers.model_files import extract_model, read_raw_file, write_raw_fi
 from trm.errors import InputError
 
 FORMAT_2_DIRECTORY = Path(__file__).parents[2] / "data/format2-run"
+FORMAT_4_DIRECTORY = FORMAT_2_DIRECTORY.with_name("format4-runs")
 # Independent of the migration table, which is under test.
 PARAMETER_RENAMES = {
     "ear.": "phone_classifier.",
@@ -123,6 +128,29 @@ def test_emjem_run_of_an_earlier_format_resumes(tmp_path, format_version):
     assert resumed.training_state["step"] == stored.training_state["step"] + 1
     key = "optimizer/inverse.control_head.0.weight/step"
     assert resumed.training_state[key] == stored.training_state[key] + 1
+
+
+@pytest.mark.parametrize(("method", "preset"), [("imitate", "paper"), ("emjem", "quick")])
+def test_format_4_run_restores_its_whole_state_and_resumes(tmp_path, method, preset):
+    class RestoreCallback(TrainingCallback):
+        def on_training_start(self, run, workers):
+            examples = run.load_training_examples()
+            workers.start_workers(run.config, run.model, examples, [], run.training_state)
+            self.state = workers.get_state()
+
+    shutil.copytree(FORMAT_4_DIRECTORY / method, tmp_path / "run")
+    card, tensors = read_raw_file(tmp_path / "run" / LAST_CHECKPOINT)
+    settings = {"data": [FORMAT_2_DIRECTORY / "recordings"], "out": tmp_path / "run"}
+    settings |= {"method": method, "preset": preset, "resume": True, "iters": 2}
+    callback = RestoreCallback()
+    run = run_training(config_from_settings(settings), open_inline_workers, [callback])
+
+    weights, training_state = callback.state
+    restored = weights | {f"training/{name}": value for name, value in training_state.items()}
+    np.testing.assert_equal(restored, tensors)
+    assert (run.card["id"], run.history[:2]) == (card["id"], card["history"])
+    assert run.training_state["step"] == tensors["training/step"] + run.history[2]["steps"]
+    assert run.history[2]["valid_snr"] > run.history[1]["valid_snr"]
 
 
 def test_renamed_setting_fails_the_resume_check():
