@@ -77,7 +77,8 @@ class RayWorkerGroup:
         validation_examples: Sequence[TrainingExample],
         training_state: Arrays,
     ) -> None:
-        for actor in [*self.trainer_actors, *self.replay_actors]:
+        previous_actors: list[Any] = [*self.trainer_actors, *self.replay_actors]
+        for actor in previous_actors:
             ray.kill(actor)
         self._create_trainer_actors()
         self._wait_for_resources()

@@ -46,7 +46,8 @@ def inherit_stored_sizes(config: TrainingConfig, stored_settings: Settings) -> T
 
     `start_from` is always the stored one: a resume does not read it, but it selects the losses.
     """
-    settings = config_to_settings(config) | {"start_from": stored_settings.get("start_from")}
+    settings = config_to_settings(config)
+    settings["start_from"] = stored_settings.get("start_from")
     size_keys = set(METHODS[config.method.name].size_setting_names) - get_resumable_keys(config)
     for key in size_keys:
         if settings[key] is None:
