@@ -27,13 +27,13 @@ logger = logging.getLogger(__name__)
 LABELER_VERSION = 2  # increment whenever the labelers' targets would change
 # The encoder's features take 0.55 GB an hour, in memory and in the cache.
 MAX_FITTING_FRAMES_PER_SOURCE = 2 * 3600 * FRAME_RATE
+CPU = torch.device("cpu")
 
 SensorsByDigest = dict[str, np.ndarray]
 
 
-def attach_labelers(dataset: Dataset) -> Dataset:
+def attach_labelers(dataset: Dataset, device: torch.device = CPU) -> Dataset:
     """Fit the labelers. Return a dataset that labels its training clips as it loads them."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     labelers, digest = load_labelers(dataset.training_clips, device)
 
     def label_clips(clips: Sequence[Clip]) -> None:

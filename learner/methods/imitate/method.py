@@ -154,6 +154,10 @@ class ImitateMethod(TrainingMethod):
     def count_rounds(cls, config: TrainingConfig) -> int:
         return math.ceil(_get_steps_per_iteration(config) / STEPS_PER_ROUND)
 
+    def get_checkpoint_tensors(self) -> dict[str, torch.Tensor]:
+        anchor = self.objective.anchor
+        return {} if anchor is None else anchor.network.state_dict(prefix="anchor.")
+
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         has_variants = self.config.data.variant_count > 0
         self.crop_sampler = CropSampler(
