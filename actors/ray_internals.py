@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import yaml
+
 if TYPE_CHECKING:
     from ray import ObjectRef
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -57,7 +59,6 @@ def terminate_worker_nodes() -> None:
 
     The cluster configs call this during `ray up`, which uploads changed code to the head only.
     """
-    import yaml
     from ray.autoscaler._private.providers import _get_node_provider
     from ray.autoscaler.tags import NODE_KIND_WORKER, TAG_RAY_NODE_KIND
 

@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learner.audio.frontend import AudioFeatures, extract_features
+from learner.audio.frontend import extract_features
 from learner.audio.io.codec import prepare_samples
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from learner.inference.batching import predict_padded
@@ -72,7 +71,8 @@ class ArticulatoryEncoder(nn.Module):
         """Encode (batch, samples) `waveforms`, of which each row has `lengths` valid samples."""
         sample_counts = _validate_lengths(waveforms, lengths)
         arrays = waveforms.detach().float().cpu().numpy()
-        clips = [_extract_row(row[:count]) for row, count in zip(arrays, sample_counts)]
+        rows = [row[:count] for row, count in zip(arrays, sample_counts)]
+        clips = [extract_features(prepare_samples(row, SAMPLE_RATE)) for row in rows]
         frame_count = max(map(len, clips))
         device = self.network.head.weight.device
 
@@ -150,7 +150,3 @@ def _validate_lengths(waveforms: Tensor, lengths: Tensor | Sequence[int] | None)
             f"`lengths` must be {row_count} integers from 1 to {max_count}, not {counts.tolist()}"
         )
     return counts.tolist()
-
-
-def _extract_row(samples: np.ndarray) -> AudioFeatures:
-    return extract_features(prepare_samples(samples, SAMPLE_RATE))

@@ -1,6 +1,6 @@
 """Examples labeled by the teacher, as flat tensors on the training device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from learner.audio.causal.frontend import STATISTICS_INTERVAL_FRAMES
-from learner.audio.mel import MEL_BIN_COUNT, SILENCE_VALUE
 from learner.distillation.examples import DistillationExample
 from learner.distillation.losses import compute_frame_targets, compute_voice_targets
+from learner.inference.batching import pad_clips
 from learner.nn.inverse import InverseNetwork
 from learner.nn.precision import autocast
+from learner.parallel.scheduling import group_by_length
 
 LABEL_BATCH_FRAMES = {"cpu": 8000, "cuda": 200_000}
 CROP_FRAMES = 160
@@ -86,8 +87,12 @@ def label_examples(
     frame_targets: dict[str, list[Tensor]] = {}
     voice_targets = []
     context = teacher.context_frames
-    for group in _group_examples(examples, LABEL_BATCH_FRAMES[device.type]):
-        inputs = (torch.from_numpy(array).to(device).float() for array in _pad(group, context))
+    teacher_frame_counts = [len(example.teacher_features) for example in examples]
+    # The examples are sorted longest first, so the batches keep their order.
+    for indices in group_by_length(teacher_frame_counts, LABEL_BATCH_FRAMES[device.type]):
+        group = [examples[index] for index in indices]
+        arrays = pad_clips([example.teacher_features for example in group], context)
+        inputs = (torch.from_numpy(array).to(device).float() for array in arrays)
         with autocast(device):
             output = teacher(*inputs).slice_frames(slice(context, -context))
         frame_counts = torch.tensor([len(example.student_mel) for example in group], device=device)
@@ -110,28 +115,3 @@ def label_examples(
         clip_indices=torch.repeat_interleave(frame_counts[1:]).to(device),
         clip_boundaries=frame_counts.cumsum(0).to(device),
     )
-
-
-def _group_examples(
-    examples: Sequence[DistillationExample], max_frame_count: int
-) -> Iterator[Sequence[DistillationExample]]:
-    """Split examples, sorted longest first, into groups of about `max_frame_count` frames."""
-    start = 0
-    while start < len(examples):
-        size = max(max_frame_count // len(examples[start].teacher_features), 1)
-        yield examples[start : start + size]
-        start += size
-
-
-def _pad(
-    examples: Sequence[DistillationExample], context: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the teacher's batched inputs, padded as in `InverseNetwork.predict_outputs`."""
-    clips = [example.teacher_features for example in examples]
-    shape = (len(clips), len(clips[0]) + 2 * context)
-    mel = np.full((*shape, MEL_BIN_COUNT), SILENCE_VALUE, np.float16)
-    pitch = np.empty(shape, np.float32)
-    for row, clip in enumerate(clips):
-        mel[row, context : context + len(clip)] = clip.input_mel
-        pitch[row] = clip.pitch.take(np.arange(shape[1]) - context, mode="clip")
-    return mel, pitch, np.stack([clip.speaker_statistics for clip in clips])

@@ -6,14 +6,13 @@ from torch.nn import functional
 
 from learner.nn.articulatory_model import FrameOutput
 from learner.nn.inverse import InverseNetwork, InverseOutput
-from trm.parameters import CONTROL_INDEX
+from trm.parameters import ControlColumn
 
 # Targets are divided by these scales, so that a typical movement is about 1.
 RADIUS_SCALE_CM = 0.35
 VOLUME_SCALE_DB = 12
 LOG_LENGTH_SCALE = 0.1
-VOLUMES = slice(CONTROL_INDEX["glottal_volume"], CONTROL_INDEX["frication_volume"] + 1)
-LARYNX = slice(CONTROL_INDEX["r1"], CONTROL_INDEX["r1"] + 1)
+LARYNX = slice(ControlColumn.R1, ControlColumn.R2)
 FRICATION_OUTPUTS = slice(
     FrameOutput.FRICATION_POSITION.start, FrameOutput.FRICATION_BANDWIDTH.stop
 )
@@ -38,7 +37,7 @@ def compute_frame_targets(network: InverseNetwork, output: InverseOutput) -> dic
     )
     source = [
         output.frame_outputs[..., FrameOutput.PITCH_OFFSET].tanh(),
-        controls[..., VOLUMES] / VOLUME_SCALE_DB,
+        controls[..., ControlColumn.VOLUMES] / VOLUME_SCALE_DB,
         output.frame_outputs[..., FRICATION_OUTPUTS],
     ]
     targets = {

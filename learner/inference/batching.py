@@ -16,6 +16,18 @@ from learner.nn.layers import to_module_tensor
 MIRROR_MARGIN_FRAMES = 16
 
 
+def pad_clips(clips: Sequence[AudioFeatures], context_frames: int) -> list[np.ndarray]:
+    """Return the batched mel, pitch and speaker statistics, padded as `pad_context` pads a clip."""
+    frame_count = max(map(len, clips))
+    mels, pitches = [], []
+    for clip in clips:
+        padding = (context_frames, context_frames + frame_count - len(clip))
+        mels.append(np.pad(clip.input_mel, (padding, (0, 0)), constant_values=SILENCE_VALUE))
+        pitches.append(np.pad(clip.pitch, padding, "edge"))
+    statistics = [clip.speaker_statistics for clip in clips]
+    return [np.stack(arrays) for arrays in (mels, pitches, statistics)]
+
+
 def predict_padded(
     network: InverseNetwork, clips: Sequence[AudioFeatures], mel_offset: Tensor | None = None
 ) -> InverseOutput:
@@ -30,16 +42,8 @@ def predict_padded(
     """
     context = network.context_frames
     frame_count = max(map(len, clips))
-    paddings = [(context, context + frame_count - len(clip)) for clip in clips]
-    mels = [
-        np.pad(clip.input_mel, (padding, (0, 0)), constant_values=SILENCE_VALUE)
-        for clip, padding in zip(clips, paddings, strict=True)
-    ]
-    pitches = [np.pad(clip.pitch, padding, "edge") for clip, padding in zip(clips, paddings)]
-    statistics = [clip.speaker_statistics for clip in clips]
-    mel, pitch, speaker_statistics = (
-        to_module_tensor(network, np.stack(arrays)) for arrays in (mels, pitches, statistics)
-    )
+    arrays = pad_clips(clips, context)
+    mel, pitch, speaker_statistics = (to_module_tensor(network, array) for array in arrays)
     if mel_offset is not None:
         mel = mel + torch.nn.functional.pad(mel_offset, (0, 0, context, context))
     output = network(mel, pitch, speaker_statistics)

@@ -1,6 +1,5 @@
 """Building torch networks from a model file, and inverting with them on any device."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -49,7 +48,7 @@ class NetworkInverter:
         if not isinstance(network, InverseNetwork):
             return [Inversion(Utterance(*item), None) for item in network.infer_batch(clips)]
         return map_in_batches(
-            functools.partial(_invert_padded, network),
+            lambda batch: _decode_rows(network, predict_padded(network, batch), batch),
             clips,
             [len(clip) + 2 * network.context_frames for clip in clips],
             MAX_BATCH_FRAMES,
@@ -65,10 +64,6 @@ def _resolve_device(device: str | torch.device) -> torch.device:
         cause = summarize_exception(error)
         raise InputError(f"torch cannot use `device` {device} ({cause})") from None
     return probe.device
-
-
-def _invert_padded(network: InverseNetwork, clips: Sequence[AudioFeatures]) -> list[Inversion]:
-    return _decode_rows(network, predict_padded(network, clips), clips)
 
 
 def _decode_rows(

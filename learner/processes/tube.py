@@ -62,14 +62,6 @@ class SpeechProcess(TubeProcess):
         return synthesize_results(requests)
 
 
-def build_utterance(voice: np.ndarray, controls: np.ndarray) -> trm.Utterance:
-    """Return `controls` (frames, 16) at FRAME_RATE, whatever control rate `voice` has.
-
-    Inversion does the same, so validation scores the audio that users get.
-    """
-    return trm.Utterance(voice, controls).replace({"control_rate": FRAME_RATE})
-
-
 def make_babble_requests(
     rng: np.random.Generator, count: int, frame_count: int
 ) -> list[BabbleRequest]:
@@ -82,8 +74,10 @@ def synthesize_results(requests: Sequence[Request]) -> list[SynthesisResult]:
     """Synthesize each request. Those with invalid parameters or non-finite output are skipped."""
     valid_requests, utterances = [], []
     for request, phones in map(_expand_babble, requests):
+        utterance = trm.Utterance(request.constants, request.controls)
         try:
-            utterance = build_utterance(request.constants, request.controls)
+            # Inversion also overrides the rate, so validation scores the audio that users get.
+            utterance = utterance.replace({"control_rate": FRAME_RATE})
             utterance.validate()
         except InputError:
             continue

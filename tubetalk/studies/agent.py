@@ -6,7 +6,7 @@ through it: it learns a forward model of the plant, and trains its inverse model
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from learner.audio.io.codec import encode_wav
 from learner.optim.fitting import fit_network, make_optimizer_step
 from tubetalk.shipped import SHIPPED_MODEL
-from tubetalk.studies.cepstra import BAND_COUNT, resynthesize_cepstra
+from tubetalk.studies.cepstra import BAND_COUNT, CEPSTRUM_SCALE_DB
 from tubetalk.studies.data import (
     StudyUtterance,
+    concatenate_cepstra,
     concatenate_valid_movements,
     get_valid_frame_mask,
     group_by_speaker,
@@ -46,7 +46,6 @@ INVERSE_LEARNING_RATE = 1e-2
 PLANT_HIDDEN_SIZES = (200, 200, 200, 200)
 LSTM_HIDDEN_SIZE = 32
 LSTM_LAYER_COUNT = 2
-CEPSTRUM_SCALE_DB = 20  # the networks' inputs and outputs are cepstra divided by this
 # Commands are in standard deviations of the plant's speaker.
 MAX_COMMAND = 3
 EXPLORATION_NOISE_STD = 0.3  # without this noise, the forward model learns no gradients
@@ -54,10 +53,10 @@ EXPLORATION_NOISE_STD = 0.3  # without this noise, the forward model learns no g
 
 @dataclass(frozen=True)
 class FrameSequence:
-    """Concatenated utterances."""
+    """The concatenated frames of the plant's speaker."""
 
     cepstra: Tensor  # (frames, BAND_COUNT), minus the speaker's mean, over CEPSTRUM_SCALE_DB
-    movements: dict[str, Tensor] = field(default_factory=dict)  # (frames, commands), by type
+    movements: dict[str, Tensor]  # (frames, commands), by type
 
 
 class InverseModel(nn.Module):
@@ -102,12 +101,12 @@ def run_agent_study(config: StudyConfig) -> StudyResult:
         train_groups, test_groups = [speaker.train], [speaker.test]
         imitated = "the same speaker, because the data has no others"
 
-    speaker_mean = _compute_mean_cepstrum(speaker.train)
+    speaker_mean = concatenate_cepstra(speaker.train).mean(axis=0)
     metrics, agent = compare_plants(
         plant_train=_build_plant_sequence(speaker.train, speaker_mean),
         plant_test=_build_plant_sequence(speaker.test, speaker_mean),
-        target_train=_build_target_sequence(train_groups),
-        target_test=_build_target_sequence(test_groups),
+        target_train=torch.cat([_normalize_cepstra(group) for group in train_groups]),
+        target_test=torch.cat([_normalize_cepstra(group) for group in test_groups]),
         seed_count=config.seed_count,
         step_count=config.step_count or DEFAULT_STEP_COUNT,
     )
@@ -123,15 +122,15 @@ def compare_plants(
     *,
     plant_train: FrameSequence,
     plant_test: FrameSequence,
-    target_train: FrameSequence,
-    target_test: FrameSequence,
+    target_train: Tensor,
+    target_test: Tensor,
     seed_count: int,
     step_count: int,
 ) -> tuple[dict[str, Any], Agent]:
     """Train an agent for each seed and each movement type of `plant_train`.
 
-    Plants are fitted to `plant_train`, and agents learn to repeat `target_train`. Returns the
-    metrics, with errors in dB RMS, and the last seed's articulatory agent.
+    Plants are fitted to `plant_train`, and agents learn to repeat the cepstra `target_train`.
+    Returns the metrics, with errors in dB RMS, and the last seed's articulatory agent.
     """
     trials = defaultdict(list)
     agents = {}
@@ -155,7 +154,7 @@ def compare_plants(
     metrics = {
         "plants": {name: summarize_trials(rows) for name, rows in trials.items()},
         "curve_steps": _get_curve_steps(step_count),
-        "constant_error": _compute_error_db(target_test.cepstra.mean(dim=0), target_test.cepstra),
+        "constant_error": _compute_error_db(target_test.mean(dim=0), target_test),
     }
     return metrics, agents["articulation"]
 
@@ -163,8 +162,8 @@ def compare_plants(
 def _train_agent(
     plant_train: FrameSequence,
     movement_type: str,
-    target_train: FrameSequence,
-    target_test: FrameSequence,
+    target_train: Tensor,
+    target_test: Tensor,
     step_count: int,
 ) -> tuple[Agent, list[float]]:
     """Return a frozen agent, and its error on `target_test` at each of the curve's steps."""
@@ -190,8 +189,8 @@ def _train_agent(
     for step in range(step_count + 1):
         if step in curve_steps:
             with torch.no_grad():
-                curve.append(_compute_error_db(agent(target_test.cepstra), target_test.cepstra))
-        target = _sample_crops(target_train.cepstra)
+                curve.append(_compute_error_db(agent(target_test), target_test))
+        target = _sample_crops(target_train)
         commands = agent.inverse_model(target)
 
         forward_model.requires_grad_(True)
@@ -223,12 +222,12 @@ def _compute_mean_correlation(predicted: Tensor, target: Tensor) -> float:
     return float(correlations.diagonal(offset=target.shape[1]).nanmean())
 
 
-def _compute_mean_cepstrum(utterances: Sequence[StudyUtterance]) -> np.ndarray:
-    return np.concatenate([utterance.cepstra for utterance in utterances]).mean(axis=0)
-
-
-def _normalize_cepstra(utterances: Sequence[StudyUtterance], mean: np.ndarray) -> Tensor:
-    cepstra = np.concatenate([utterance.cepstra for utterance in utterances])
+def _normalize_cepstra(
+    utterances: Sequence[StudyUtterance], mean: np.ndarray | None = None
+) -> Tensor:
+    """Return the concatenated cepstra minus `mean`, by default their own, in network units."""
+    cepstra = concatenate_cepstra(utterances)
+    mean = cepstra.mean(axis=0) if mean is None else mean
     return torch.from_numpy((cepstra - mean) / CEPSTRUM_SCALE_DB)
 
 
@@ -237,21 +236,16 @@ def _build_plant_sequence(utterances: Sequence[StudyUtterance], mean: np.ndarray
     return FrameSequence(cepstra, concatenate_valid_movements(utterances))
 
 
-def _build_target_sequence(speaker_groups: Sequence[Sequence[StudyUtterance]]) -> FrameSequence:
-    cepstra = [_normalize_cepstra(group, _compute_mean_cepstrum(group)) for group in speaker_groups]
-    return FrameSequence(torch.cat(cepstra))
-
-
 def _encode_audio_examples(
     agent: Agent, speaker_group: Sequence[StudyUtterance], plant_mean: np.ndarray
 ) -> dict[str, bytes]:
     """Return WAV files of the first utterance of `speaker_group` and the agent's repetition."""
     example = speaker_group[0]
-    target = _normalize_cepstra([example], _compute_mean_cepstrum(speaker_group))
+    target = _normalize_cepstra([example], concatenate_cepstra(speaker_group).mean(axis=0))
     repetition = agent(target).numpy() * CEPSTRUM_SCALE_DB + plant_mean
     return {
-        name: encode_wav(resynthesize_cepstra(cepstra, example.pitch, example.is_voiced))
-        for name, cepstra in {"heard.wav": example.cepstra, "repeated.wav": repetition}.items()
+        "heard.wav": example.encode_resynthesis(example.cepstra),
+        "repeated.wav": example.encode_resynthesis(repetition),
     }
 
 

@@ -21,6 +21,7 @@ from learner.audio.pitch import semitones_to_hz
 BAND_COUNT = 18
 MIN_BAND_CENTER_HZ = 100
 POWER_FLOOR_DB = -45  # about 55 dB below speech at the reference level, so pauses weigh little
+CEPSTRUM_SCALE_DB = 20  # the networks' inputs and outputs are cepstra divided by this
 LPC_ORDER = 18
 LPC_REGULARIZATION = 1e-6  # relative to the autocorrelation at lag 0
 OUTPUT_PEAK = 0.5

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from learner.alignment.layouts import get_speaker_directory
 from learner.audio.frontend import extract_features
-from learner.audio.io.codec import read_recording
+from learner.audio.io.codec import encode_wav, read_recording
 from learner.audio.mel import FRAME_RATE
 from learner.corpus.splits import shuffle_items, split_items
 from learner.ema.channels import SPEAKER_PREFIX_PATTERN, is_measured_ema
@@ -27,7 +27,7 @@ from learner.storage.discovery import RECORDING_SUFFIXES, InputFile, find_record
 from trm.errors import InputError
 from trm.parameters import ControlColumn
 from tubetalk.model import Model
-from tubetalk.studies.cepstra import compute_cepstra
+from tubetalk.studies.cepstra import compute_cepstra, resynthesize_cepstra
 from tubetalk.studies.guided_pca import GuidedPca
 from tubetalk.studies.options import StudyConfig
 
@@ -73,6 +73,10 @@ class StudyUtterance:
         """(frames,) whether the articulation of each frame is complete."""
         return np.isfinite(self.movements["articulation"]).all(axis=1)
 
+    def encode_resynthesis(self, cepstra: np.ndarray) -> bytes:
+        """Return a WAV file of `cepstra`, with this utterance's pitch and voicing."""
+        return encode_wav(resynthesize_cepstra(cepstra, self.pitch, self.is_voiced))
+
 
 @dataclass(frozen=True)
 class SpeakerSplit:
@@ -93,13 +97,8 @@ class SpeakerSplit:
         }
 
 
-class HasSpeaker(Protocol):
-    @property
-    def speaker(self) -> str: ...
-
-
 Item = TypeVar("Item")
-SpeakerItem = TypeVar("SpeakerItem", bound=HasSpeaker)
+SpeakerItem = TypeVar("SpeakerItem", UtteranceFiles, StudyUtterance)
 
 
 def group_by_speaker(items: Iterable[SpeakerItem]) -> dict[str, list[SpeakerItem]]:
@@ -220,19 +219,15 @@ def load_speaker_split(
     )
     if config.articulation == "measured" and not uses_ema:
         raise InputError(f"{name}: has no EMA files, so `articulation` cannot be measured")
+    inverter = None if uses_ema else Model(model_path).inverter
+    train = read_utterances(train_groups[name], config.channel, inverter)
+    test = read_utterances(test_groups[name], config.channel, inverter)
     if uses_ema:
-        train = read_utterances(train_groups[name], config.channel)
-        test = read_utterances(test_groups[name], config.channel)
         _apply_guided_pca(train, test)
-        articulation_source = "EMA, by guided PCA"
-    else:
-        model = Model(model_path)
-        train = read_utterances(train_groups[name], config.channel, model.inverter)
-        test = read_utterances(test_groups[name], config.channel, model.inverter)
-        articulation_source = f"inferred from the audio by {model_path.name}"
     add_control_movements(train, test)
     standardize_movements(train, test)
-    return SpeakerSplit(name, train, test, articulation_source)
+    source = "EMA, by guided PCA" if uses_ema else f"inferred from the audio by {model_path.name}"
+    return SpeakerSplit(name, train, test, source)
 
 
 def select_common_sensors(position_tracks: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -243,9 +238,8 @@ def select_common_sensors(position_tracks: Sequence[np.ndarray]) -> list[np.ndar
 
 def add_control_movements(train: list[StudyUtterance], test: list[StudyUtterance]) -> None:
     """Project each utterance's cepstra onto the leading principal components of `train`."""
-    cepstra = np.concatenate([utterance.cepstra for utterance in train])
     component_count = train[0].movements["articulation"].shape[1]
-    _, eigenvectors = np.linalg.eigh(np.cov(cepstra, rowvar=False))
+    _, eigenvectors = np.linalg.eigh(np.cov(concatenate_cepstra(train), rowvar=False))
     components = np.fliplr(eigenvectors)[:, :component_count]
     for utterance in train + test:
         utterance.movements["control"] = utterance.cepstra @ components
@@ -265,6 +259,10 @@ def standardize_movements(train: list[StudyUtterance], test: list[StudyUtterance
 def get_valid_frame_mask(utterances: Sequence[StudyUtterance]) -> np.ndarray:
     """Return whether each of the concatenated frames has complete articulation."""
     return np.concatenate([utterance.is_valid for utterance in utterances])
+
+
+def concatenate_cepstra(utterances: Sequence[StudyUtterance]) -> np.ndarray:
+    return np.concatenate([utterance.cepstra for utterance in utterances])
 
 
 def concatenate_valid_movements(utterances: Sequence[StudyUtterance]) -> dict[str, torch.Tensor]:

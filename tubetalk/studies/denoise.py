@@ -11,15 +11,15 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from learner.audio.augmentation.degradation import add_noise
-from learner.audio.io.codec import encode_wav
 from learner.audio.levels import normalize_level
 from learner.audio.mel import compute_log_mel
 from learner.optim.fitting import make_optimizer_step
 from tubetalk.shipped import SHIPPED_MODEL
-from tubetalk.studies.cepstra import BAND_COUNT, compute_cepstra, resynthesize_cepstra
+from tubetalk.studies.cepstra import BAND_COUNT, CEPSTRUM_SCALE_DB, compute_cepstra
 from tubetalk.studies.data import (
     MOVEMENT_TYPES,
     StudyUtterance,
+    concatenate_cepstra,
     concatenate_valid_movements,
     get_valid_frame_mask,
     load_speaker_split,
@@ -42,7 +42,6 @@ CURVE_FRAME_COUNT = 4000  # the learning curve uses only this many test frames
 SNR_LEVELS_DB = (20, 10, 5, 0)
 EXAMPLE_SNR_DB = 5
 HIDDEN_SIZES = (100, 100, 100)
-CEPSTRUM_SCALE_DB = 20  # the networks' inputs and outputs are cepstra divided by this
 DECODER_STD_DB = 2  # of the decoder's Gaussian; weights the reconstruction against the KL term
 
 
@@ -207,10 +206,9 @@ def _build_denoising_data(
     for snr_db in SNR_LEVELS_DB:
         noisy = [_compute_noisy_cepstra(utterance, snr_db, rng) for utterance in utterances]
         noisy_by_level.append(np.concatenate(noisy)[is_valid])
-    clean = np.concatenate([utterance.cepstra for utterance in utterances])[is_valid]
     return DenoisingData(
         noisy=torch.from_numpy(np.stack(noisy_by_level)),
-        clean=torch.from_numpy(clean),
+        clean=torch.from_numpy(concatenate_cepstra(utterances)[is_valid]),
         movements=concatenate_valid_movements(utterances),
     )
 
@@ -223,10 +221,7 @@ def _encode_audio_examples(
     cepstra_by_file = {"clean.wav": example.cepstra, "noisy.wav": noisy}
     for file_name, condition in EXAMPLE_CONDITIONS.items():
         cepstra_by_file[file_name] = models[condition].denoise(torch.from_numpy(noisy)).numpy()
-    return {
-        file_name: encode_wav(resynthesize_cepstra(cepstra, example.pitch, example.is_voiced))
-        for file_name, cepstra in cepstra_by_file.items()
-    }
+    return {name: example.encode_resynthesis(cepstra) for name, cepstra in cepstra_by_file.items()}
 
 
 def _format_summary(metrics: dict[str, Any]) -> list[str]:

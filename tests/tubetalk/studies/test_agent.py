@@ -10,8 +10,8 @@ def test_agent_recovers_commands_only_if_they_explain_the_cepstra(is_shuffled):
     metrics, _ = compare_plants(
         plant_train=train,
         plant_test=test,
-        target_train=train,
-        target_test=test,
+        target_train=train.cepstra,
+        target_test=test.cepstra,
         seed_count=2,
         step_count=120,
     )
