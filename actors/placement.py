@@ -119,7 +119,8 @@ def _count_usable_gpus(is_cluster: bool) -> int:
         return gpu_count
     if is_cluster:
         raise InputError(
-            f"the cluster has GPUs, but this torch build has no CUDA. {CUDA_INSTALL_ADVICE}"
+            f"the cluster has {gpu_count} GPU(s), but this torch build has no CUDA. "
+            f"{CUDA_INSTALL_ADVICE}"
         )
     logger.warning("This torch build has no CUDA, so the GPU is not used. %s", CUDA_INSTALL_ADVICE)
     return 0

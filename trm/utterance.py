@@ -109,7 +109,10 @@ class Utterance:
         self._validate_ranges()
         self._validate_frication_bandwidth()
         if self.seconds > MAX_UTTERANCE_SECONDS:
-            problem = f"makes the utterance longer than {MAX_UTTERANCE_SECONDS // 3600} hours"
+            problem = (
+                f"is {self['control_rate']:g} Hz, which makes {len(self.controls)} frames "
+                f"longer than {MAX_UTTERANCE_SECONDS // 3600} hours"
+            )
             raise ParameterError("control_rate", None, problem)
 
     def _validate_shapes(self) -> None:

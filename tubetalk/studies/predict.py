@@ -69,7 +69,8 @@ class PredictionDataset:
         self.frame_indices = torch.from_numpy(np.concatenate(frame_ranges))
         if len(self) < 2:
             raise InputError(
-                f"the {len(clips)} videos are too short: each must be longer than 0.5 s"
+                f"the {len(clips)} videos are too short: they give {len(self)} examples of "
+                f"{(max_past + 1 + max_horizon) * FRAME_MS} ms, and the minimum is 2"
             )
 
     def __len__(self) -> int:
