@@ -11,6 +11,7 @@ import csv
 import functools
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -151,12 +152,13 @@ def print_calibration(model, options):
             f"{speaker}: sensors {before:.3f} before and {after:.3f} after, on {len(test_paths)} "
             f"other clips; cross-validated {average_scores(calibration.correlations_after):.3f}"
         )
-    print(f"mean: {np.mean(scores_before):.3f} before, {np.mean(scores_after):.3f} after")
+    before, after = average_scores(scores_before), average_scores(scores_after)
+    print(f"mean: {before:.3f} before, {after:.3f} after")
 
 
 def print_velar_place(model, options):
     for speaker, paths in find_speaker_paths(options.ema).items():
-        distances = {FRONT_VOWELS: [], BACK_VOWELS: []}
+        distances: dict[tuple[str, ...], list[float]] = {FRONT_VOWELS: [], BACK_VOWELS: []}
         for path in paths:
             track, phones = (
                 invert_ema_clip(model, path)["tongue_body_place"],
@@ -222,7 +224,7 @@ def convert_to_whisper(sound):
 
 
 def print_length_changes(model, options):
-    conversions = {
+    conversions: dict[str, Callable[[parselmouth.Sound], parselmouth.Sound]] = {
         "octave up": functools.partial(shift_pitch, factor=2),
         "octave down": functools.partial(shift_pitch, factor=0.5),
         "whisper": convert_to_whisper,
@@ -304,7 +306,7 @@ def print_phonemes(model, options):
                     for group in (positive, negative)
                 ]
                 label = f"/{' '.join(positive)}/ against /{' '.join(negative)}/"
-                print(f"  {name}, {label}: {format_contrast(*groups, 'cm')}")
+                print(f"  {name}, {label}: {format_contrast(groups[0], groups[1], 'cm')}")
 
 
 # Each section's function, and the option that names its data.

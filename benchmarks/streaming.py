@@ -1,4 +1,4 @@
-"""Measure a stream's latency, processor use and accuracy. docs/streaming.md has the methods.
+"""Measure a stream's latency, processor use and accuracy. docs/results.md has the figures.
 
 python -m benchmarks.streaming --ema mocha/valid
 
@@ -24,7 +24,7 @@ from learner.audio.mel import SAMPLE_RATE, compute_log_mel
 from learner.ema.channels import find_audio_paths, find_ema, read_labeled_recording
 from trm.parameters import CONTROLS
 from trm.utterance import Utterance
-from tubetalk.evaluation.ema import score_speakers, split_sentences
+from tubetalk.evaluation.ema import Sentence, score_speakers, split_sentences
 
 MICROPHONE_SAMPLE_RATE = 48000
 CHUNK_SECONDS = 0.02
@@ -87,10 +87,15 @@ def replace_with_streamed(model, samples, result):
 
 def print_accuracy(model, options):
     reference_model = tubetalk.load(options.teacher)
-    sentences = {"invert": defaultdict(list), "stream": defaultdict(list)}
+    sentences: dict[str, dict[str, list[Sentence]]] = {
+        "invert": defaultdict(list),
+        "stream": defaultdict(list),
+    }
     paths = find_audio_paths([options.ema])
     for path, speaker in zip(paths, get_speaker_names(paths)):
         (samples, phones), ema = read_labeled_recording(path), find_ema(path)
+        if ema is None:
+            continue
         result, mel = reference_model.invert(samples, SAMPLE_RATE), compute_log_mel(samples)
         sentences["invert"][speaker] += split_sentences(result, mel, ema, phones)
         streamed = replace_with_streamed(model, samples, result)

@@ -1,4 +1,4 @@
-"""A two-link arm that learns to trace strokes on a board. See docs/forward-processes.md.
+"""A two-link arm that learns to trace strokes on a board. See docs/emjem.md.
 
 `python examples/arm.py DIRECTORY` writes the target strokes.
 """

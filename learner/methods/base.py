@@ -155,9 +155,6 @@ class TrainingMethod(ABC):
     def set_training_examples(self, examples: Sequence[TrainingExample]) -> None:
         """Replace the examples that batches are drawn from."""
 
-    def initialize_model(self, examples: Sequence[TrainingExample]) -> None:  # noqa: B027
-        """Fit what a new run needs before its first step. Not called after a checkpoint."""
-
     def get_checkpoint_tensors(self) -> dict[str, Tensor]:
         """Return the state that is in neither the objective nor an optimizer, by name.
 

@@ -106,8 +106,6 @@ class Trainer:
         self.model = model.to(device).eval()
         method_class = METHODS[config.method.name]
         self.method = method_class(model, training_examples, config, rank, world_size)
-        if not training_state:
-            self.method.initialize_model(training_examples)
         self.ddp_model = DistributedDataParallel(model) if is_distributed else None
         self.parameters = list(model.parameters())
         for parameter in self.parameters:

@@ -65,7 +65,11 @@ def build_sensor_map(model_path: Path, options: BuildOptions) -> None:
     paths = paths[:: max(1, len(paths) // SENSOR_MAP_CLIP_COUNT)][:SENSOR_MAP_CLIP_COUNT]
     results = Model(model_path).invert(paths)
     radii = np.concatenate([stack_radii(result)[result.is_speech] for result in results])
-    sensors = np.concatenate([result.standard_sensors[result.is_speech] for result in results])
+    tracks = [result.standard_sensors for result in results]
+    if any(track is None for track in tracks):
+        raise InputError(f"{model_path}: has no virtual sensors, which the sensor map needs")
+    is_speech = np.concatenate([result.is_speech for result in results])
+    sensors = np.concatenate([track for track in tracks if track is not None])[is_speech]
     content = encode_sensor_map(fit_sensor_map(radii, sensors))
     write_atomically(options.directory / shipped.SENSOR_MAP_PATH.name, content)
 

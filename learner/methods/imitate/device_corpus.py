@@ -59,9 +59,8 @@ class DeviceCorpus:
         self._load_annotations(examples)
         self.has_recording_model = has_recording_model
         if has_recording_model:
-            self.short_window_levels = self._concatenate(
-                [item.short_window_levels for item in examples]
-            )
+            levels = [cast(np.ndarray, example.short_window_levels) for example in examples]
+            self.short_window_levels = self._concatenate(levels)
             clean_features = [example.clean_features for example in examples]
             self.noise_floors = self._upload(
                 [estimate_noise_floor(item.input_mel, item.is_voiced) for item in clean_features]
