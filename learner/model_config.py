@@ -115,10 +115,12 @@ class VolumeConfig:
 
 @dataclass(frozen=True)
 class SourceLimitsConfig:
-    """Keeps the noise sources physical, so that they cannot stand in for the voice."""
+    """Keeps the sources physical, so that none can stand in for another or for the recording."""
 
     min_aspiration_volume_db: float = 1
     """Above the tube's gate at 0 dB, at which the aspiration would switch on and off."""
+    glottal_smoothing_passes: int = 1
+    """Over the glottal volume, which would otherwise alternate by frame to imitate rumble."""
     frication_smoothing_passes: int = 6
     """Over the frication's position, center frequency and bandwidth."""
     frication_radius_cm: float = 0.6

@@ -18,6 +18,7 @@ MAX_EQUALIZER_GAIN = 20 / mel.DECIBELS_PER_UNIT
 QUIET_FRACTION = 0.1  # of all frames: the quietest unvoiced ones give the noise floor
 MIN_QUIET_FRAME_COUNT = 3
 HALF_WEIGHT_MARGIN = 10 / mel.DECIBELS_PER_UNIT  # above the noise floor
+MIN_NOISE_FRACTION = 0.1
 MIN_WEIGHT = 1e-3
 FILTER_PADDING_SAMPLES = 400  # keeps the filter's response from wrapping around
 
@@ -34,7 +35,7 @@ class RecordingModel(NamedTuple):
     equalizer: np.ndarray
     """(bins,) added to the tube's spectrogram."""
     noise_floor: np.ndarray
-    """(bins,) the mean spectrum of the added noise; SILENCE_VALUE if there is none."""
+    """(bins,) the added noise's spectrum; no bin exceeds SILENCE_THRESHOLD if there is none."""
 
     def apply_to_waveform(self, waveform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Filter the tube's (samples,) 16 kHz `waveform`, and add the noise."""
@@ -70,7 +71,11 @@ def fit_recording_model(
     weights = compute_equalizer_weights(spectrogram, noise_floor)
     mean_error = np.average(spectrogram - imitation[: len(spectrogram)], axis=0, weights=weights)
     equalizer = mean_error.clip(-MAX_EQUALIZER_GAIN, MAX_EQUALIZER_GAIN) @ EQUALIZER_SMOOTHING
-    return RecordingModel(equalizer, noise_floor)
+    # The tube's own noise already supplies a part of the floor.
+    tube_floor = estimate_noise_floor(imitation[: len(spectrogram)] + equalizer, is_voiced)
+    missing_fraction = 1 - np.exp(mel.LOG_SPAN * (tube_floor - noise_floor))
+    log_fraction = np.log(missing_fraction.clip(min=MIN_NOISE_FRACTION)) / mel.LOG_SPAN
+    return RecordingModel(equalizer, noise_floor + log_fraction @ _NOISE_FLOOR_SMOOTHING)
 
 
 def compute_equalizer_weights(spectrogram: Array, noise_floor: Array) -> Array:

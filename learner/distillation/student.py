@@ -185,7 +185,10 @@ def _build_student_config(
             articulators=articulators,
             larynx_smoothing_passes=0,
             velum_smoothing_passes=0,
-            source_limits=limits and dataclasses.replace(limits, frication_smoothing_passes=0),
+            source_limits=limits
+            and dataclasses.replace(
+                limits, glottal_smoothing_passes=0, frication_smoothing_passes=0
+            ),
         ),
         sensors=teacher.sensors and dataclasses.replace(teacher.sensors, smoothing_passes=0),
     )

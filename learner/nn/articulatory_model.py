@@ -197,6 +197,7 @@ class ArticulatoryModel(nn.Module):
         glottal = high - functional.softplus(high - glottal, sharpness)
         min_aspiration = low
         if limits := config.source_limits:
+            glottal = smooth_tracks(glottal, limits.glottal_smoothing_passes)
             min_aspiration = limits.min_aspiration_volume_db
             narrowest_cm = oral_radii[..., TractColumn.MOUTH].amin(dim=-1, keepdim=True)
             ceiling = limits.frication_db_per_cm * (limits.frication_radius_cm - narrowest_cm)

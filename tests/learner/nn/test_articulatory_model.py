@@ -59,7 +59,9 @@ def test_source_limits_hold_for_extreme_outputs():
     outputs = torch.randn(200, 40, model.frame_output_count)
     outputs[..., FrameOutput.ASPIRATION_VOLUME] = -50
     outputs[..., FrameOutput.FRICATION_VOLUME] = 50
-    outputs[..., FrameOutput.FRICATION_CENTRE] = 50 * (-1) ** torch.arange(40.0)[:, None]
+    alternation = (-1) ** torch.arange(40.0)[:, None]
+    outputs[..., FrameOutput.FRICATION_CENTRE] = 50 * alternation
+    outputs[..., FrameOutput.GLOTTAL_VOLUME] = alternation - 2
     controls, radii = model.compute_controls(outputs, torch.zeros(200, 40), torch.zeros(200, 40))
 
     narrowest_cm = radii[..., TractColumn.MOUTH].amin(2)
@@ -67,4 +69,5 @@ def test_source_limits_hold_for_extreme_outputs():
     assert frication_db[narrowest_cm > limits.frication_radius_cm + 0.01].max() <= 0
     assert frication_db[narrowest_cm < 0.3].min() > 30
     assert controls[..., ControlColumn.ASPIRATION_VOLUME].min() >= 1
-    assert controls[:, 6:-6, ControlColumn.FRICATION_CENTRE].diff(dim=1).abs().max() < 1
+    columns = [ControlColumn.FRICATION_CENTRE, ControlColumn.GLOTTAL_VOLUME]
+    assert controls[:, 6:-6, columns].diff(dim=1).abs().max() < 0.1
