@@ -80,7 +80,7 @@ class Lexicon:
             return ()
         if word.endswith("'s") and len(word) > 2:
             stem = (self.look_up(word[:-2]) or [self.predict_pronunciation(word[:-2])])[0]
-            return _add_possessive_suffix(stem) if stem else ()
+            return add_possessive_suffix(stem) if stem else ()
         is_initialism = not re.search("[aeiouy]", word)
         phones = () if is_initialism else self._predict_by_analogy(word)
         return phones or tuple(
@@ -148,7 +148,7 @@ def _assign_phones_to_letters(word: str, phones: Pronunciation) -> tuple[Pronunc
     return None
 
 
-def _add_possessive_suffix(stem: Pronunciation) -> Pronunciation:
+def add_possessive_suffix(stem: Pronunciation) -> Pronunciation:
     if stem[-1] in _SIBILANTS:
         return (*stem, "IH0", "Z")
     return (*stem, "S" if stem[-1] in _OTHER_VOICELESS_CONSONANTS else "Z")

@@ -1,25 +1,41 @@
 """The text of transcripts: normalization, language identification and splitting into words."""
 
 import functools
+import itertools
 import re
 import threading
 import unicodedata
+from collections.abc import Container
 from typing import Any
+
+from learner.alignment.numbers import NUMBER, list_readings
 
 # A transcript is English unless another language is over 50 times as probable.
 MIN_ENGLISH_PROBABILITY_RATIO = 0.02
 LANGUAGE_SAMPLE_CHARACTERS = 2000
-MAX_CARDINAL_DIGITS = 15  # a longer number is read digit by digit
+MAX_PARENTHESIS_READINGS = 16
+
+Reading = tuple[str, ...]  # words in lower case; none if the text may not have been spoken
+Phrase = tuple[Reading, ...]  # alternatives, the most usual first
 
 _APOSTROPHES = re.compile("[’‘ʼ´`′]")
-_ANNOTATION = re.compile(r"\[[^\[\]]*\]|<[^<>]*>|\{[^{}]*\}")
-_NUMBER = re.compile(
-    r"(?P<currency>[$£€])?"
-    r"(?P<integer>[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)"
-    r"(?:\.(?P<fraction>[0-9]+)|:(?P<minutes>[0-5][0-9])\b|(?P<suffix>st|nd|rd|th|'?s)\b)?"
+_VULGAR_FRACTION = re.compile("(?<=[0-9])(?=[¼-¾⅐-⅞])")
+_NOTE_WORD = (
+    "(?:laugh|chuckl|giggl|cough|sigh|sneez|sniff|gasp|groan|yawn|whisper|mumbl|paus|breath|inhal"
+    "|exhal|clap|overlap|interrupt)(?:e|e?s|p?ing|ter|ion)?|inaudible|unintelligible|indistinct"
+    "|unclear|crosstalk|applause|music|noise|silence|static|beep|clears throat|crying|sic|x{2,}"
 )
+_NOTE = re.compile(rf"(?:(?:both|all|long|short|background) )?(?:{_NOTE_WORD})(?: \w+ly)?")
+_ANNOTATION = re.compile(
+    r"\[[^\[\]]*\]|<[^<>]*>|\{[^{}]*\}"
+    r"|&=\S+|\(\d*\.\d*\)"  # CHAT's events, and the durations of pauses
+    rf"|\*(?:{_NOTE.pattern})\*|\((?:inaudible|unintelligible|crosstalk)[\d:. ]*\)"
+)
+_OMITTED_LETTERS = re.compile(r"(?<=[^\W\d])\([a-z]{1,3}\)|\([a-z]{1,3}\)(?=[^\W\d])")  # (be)cause
+_PARENTHESIS = re.compile(r"\(([^()]*)\)")
+_POSSIBLE_LABEL = re.compile(r"^([^\W\d][\w.'-]*(?: [A-Z0-9][\w.'-]*){0,2}): ")
+_TOKEN = re.compile(r"[^\W_](?:\S*[^\W_])?")
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
-_CURRENCY_NAMES = {"$": "dollar", "£": "pound", "€": "euro"}
 _SYMBOL_NAMES = str.maketrans({"%": " percent ", "&": " and ", "+": " plus ", "°": " degrees "})
 
 _LANGUAGE_MODEL_LOCK = threading.Lock()  # reader threads would otherwise each load the model
@@ -27,7 +43,7 @@ _LANGUAGE_MODEL_LOCK = threading.Lock()  # reader threads would otherwise each l
 
 def normalize_transcript(text: str) -> str:
     """Return `text` on one line, with composed characters and ASCII apostrophes."""
-    text = unicodedata.normalize("NFKC", _APOSTROPHES.sub("'", text))
+    text = unicodedata.normalize("NFKC", _VULGAR_FRACTION.sub(" ", _APOSTROPHES.sub("'", text)))
     # Format characters, such as soft hyphens, are invisible and would split a word.
     text = "".join(character for character in text if unicodedata.category(character) != "Cf")
     return " ".join(text.split())
@@ -53,52 +69,48 @@ def is_english(transcript: str) -> bool:
 
 
 def split_words(transcript: str) -> list[str]:
-    """Return the spoken words in lower case, with numbers spelled out and [annotations] removed."""
-    text = _ANNOTATION.sub(" ", normalize_transcript(transcript).lower())
-    text = _NUMBER.sub(lambda match: f" {_spell_number(match)} ", text)
-    return _WORD.findall(text.translate(_SYMBOL_NAMES))
+    """Return the words of the most usual reading of `transcript`, in lower case."""
+    return [word for readings in parse_phrases(transcript) for word in readings[0]]
 
 
-@functools.cache
-def _load_number_speller() -> Any:
-    import inflect  # slow to import, and most transcripts have no digits
+def parse_phrases(transcript: str, vocabulary: Container[str] = ()) -> list[Phrase]:
+    """Return the alternative readings of each word, number or parenthesis, without annotations.
 
-    return inflect.engine()
-
-
-def _spell_number(match: re.Match[str]) -> str:
-    speller = _load_number_speller()
-    integer, fraction, minutes = match["integer"], match["fraction"], match["minutes"]
-    currency = _CURRENCY_NAMES.get(match["currency"])
-    is_year = re.fullmatch("1[1-9][0-9][0-9]|20[1-9][0-9]", integer) and not (currency or fraction)
-    if is_year:
-        words = f"{_spell_integer(integer[:2])} {_spell_digit_pair(integer[2:], 'hundred')}"
-    elif minutes:
-        return _spell_integer(str(int(integer[-2:]))) + " " + _spell_digit_pair(minutes, "o'clock")
-    else:
-        words = _spell_integer(integer.replace(",", ""))
-    if currency:
-        unit = currency if integer == "1" else f"{currency}s"
-        if fraction and len(fraction) == 2:
-            return f"{words} {unit} {_spell_integer(fraction.lstrip('0')) if int(fraction) else ''}"
-    if fraction:
-        words += f" point {' '.join(map(_spell_integer, fraction))}"
-    if currency:
-        return f"{words} {unit}"
-    if match["suffix"]:
-        return speller.plural(words) if match["suffix"].endswith("s") else speller.ordinal(words)
-    return words
+    Words in parentheses, and a name before an initial colon, may or may not have been spoken.
+    A token in `vocabulary`, such as "r2-d2", is one word whatever characters it has.
+    """
+    text = _POSSIBLE_LABEL.sub(r"(\1) ", normalize_transcript(transcript))
+    text = _ANNOTATION.sub(" ", _OMITTED_LETTERS.sub("", text.lower()))
+    phrases: list[Phrase] = []
+    for index, part in enumerate(_PARENTHESIS.split(text)):
+        part_phrases = _parse_plain_text(part, vocabulary)
+        words = tuple(word for readings in part_phrases for word in readings[0])
+        if index % 2 == 0:
+            phrases += part_phrases
+        elif words and not _NOTE.fullmatch(" ".join(words)):
+            variants = itertools.islice(itertools.product(*part_phrases), MAX_PARENTHESIS_READINGS)
+            phrases.append((*(tuple(itertools.chain(*variant)) for variant in variants), ()))
+    return phrases
 
 
-def _spell_integer(digits: str) -> str:
-    speller = _load_number_speller()
-    if len(digits) > MAX_CARDINAL_DIGITS or (len(digits) > 1 and digits.startswith("0")):
-        return " ".join(speller.number_to_words(digit) for digit in digits)
-    return speller.number_to_words(digits, andword="")
+def _parse_plain_text(text: str, vocabulary: Container[str]) -> list[Phrase]:
+    phrases: list[Phrase] = []
+    start = 0
+    for token in _TOKEN.finditer(text):
+        if token[0] in vocabulary and not token[0].isalpha():
+            phrases += [*_parse_words_and_numbers(text[start : token.start()]), ((token[0],),)]
+            start = token.end()
+    return phrases + _parse_words_and_numbers(text[start:])
 
 
-def _spell_digit_pair(digits: str, name_of_zero: str) -> str:
-    """Spell the last two digits of a year or a time of day."""
-    if digits == "00":
-        return name_of_zero
-    return f"oh {_spell_integer(digits[1])}" if digits.startswith("0") else _spell_integer(digits)
+def _parse_words_and_numbers(text: str) -> list[Phrase]:
+    def find_words(part: str) -> Reading:
+        return tuple(_WORD.findall(part.translate(_SYMBOL_NAMES)))
+
+    phrases: list[Phrase] = []
+    start = 0
+    for number in NUMBER.finditer(text):
+        phrases += [((word,),) for word in find_words(text[start : number.start()])]
+        phrases.append(tuple(dict.fromkeys(map(find_words, list_readings(number)))))
+        start = number.end()
+    return phrases + [((word,),) for word in find_words(text[start:])]

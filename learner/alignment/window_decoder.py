@@ -1,15 +1,18 @@
 """PocketSphinx's acoustic model as an aligner of words with one short window of audio."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from learner.alignment.pronunciation import Pronunciation, load_lexicon, strip_stress
+from learner.alignment.transcripts import Phrase
 from learner.audio.levels import normalize_level
 from learner.audio.mel import SAMPLE_RATE
 from trm.errors import InputError, MissingExtraError
+from trm.phone_features import MANNER
 
 FRAME_RATE = 100  # the decoder's
 SAMPLES_PER_FRAME = SAMPLE_RATE // FRAME_RATE
@@ -29,6 +32,16 @@ NOISE_FLOOR_PERCENTILE = 10
 NOISE_ESTIMATE_FRAMES = 20
 NOISE_MARGIN = 4  # power ratio
 SILENCE_RATIO_RANGE = (1e-6, 1e-2)  # bounds the silence threshold, relative to the peak power
+# The decoder may extend a word's last phone over the silence that follows it.
+MIN_PHONE_FRAMES = 3
+MIN_TRIMMED_FRAMES = 5
+MIN_TRIMMED_CLOSURE_FRAMES = 15  # a shorter silence at the end of a stop is its closure
+# A phone has ended when its power falls below this fraction of its peak. An obstruent's interval
+# may start with a few frames of a much louder vowel.
+SONORANT_DECAY_RATIO = 3e-3
+OBSTRUENT_DECAY_RATIO = 1e-4
+# Against the first reading of a phrase. A short word would otherwise fit into any transition.
+ALTERNATIVE_PROBABILITY = 1e-3
 DITHER_STD = 2  # 16-bit steps; the acoustic model takes digital silence for speech
 SILENCE_WORD = "<sil>"
 UNTRANSCRIBED_LABEL = "spn"  # "spoken noise", as in Kaldi and the Montreal Forced Aligner
@@ -53,13 +66,14 @@ class AlignmentError(InputError):
 class AlignedWord(NamedTuple):
     """A word of the transcript, or a span of speech that the transcript omits."""
 
+    text: str  # empty for omitted speech
     phones: Pronunciation
     boundaries: list[int]  # the frame at which each phone starts, then the last one's end
     score: int
 
     @property
     def is_transcribed(self) -> bool:
-        return self.phones != (UNTRANSCRIBED_LABEL,)
+        return bool(self.text)
 
     @property
     def frame_count(self) -> int:
@@ -81,43 +95,54 @@ class WindowDecoder:
         self.decoder = Decoder(**DECODER_OPTIONS)
         for phone in GARBAGE_PHONES:
             self.decoder.add_word(GARBAGE_PREFIX + phone, phone, update=False)
-        # By the decoder's name for each: "word", then "word(2)" and so on.
-        self.pronunciations: dict[str, Pronunciation] = {}
+        # The text and phones of each decoder entry. Variants are named "name(2)" and so on.
+        self.entries: dict[str, tuple[str, Pronunciation]] = {}
+        self.names: dict[tuple[str, tuple[Pronunciation, ...]], str] = {}
 
-    def add_word(self, word: str) -> None:
-        """Add `word` to the decoder's dictionary. Its pronunciation is predicted if necessary."""
-        if word in self.pronunciations:
-            return
-        pronunciations = self.lexicon.look_up(word) or [self.lexicon.predict_pronunciation(word)]
-        if not pronunciations[0]:
-            raise AlignmentError(f"the transcript's word {word!r:.60} has no English pronunciation")
-        # The acoustic model has no stress, so it cannot choose among variants that differ in it.
-        variants: dict[str, Pronunciation] = {}
-        for pronunciation in pronunciations:
-            variants.setdefault(" ".join(map(strip_stress, pronunciation)), pronunciation)
-        for number, (phones, pronunciation) in enumerate(variants.items(), 1):
-            name = word if number == 1 else f"{word}({number})"
-            self.decoder.add_word(name, phones, update=False)
-            self.pronunciations[name] = pronunciation
+    def add_word(self, word: str, pronunciations: Sequence[Pronunciation]) -> str:
+        """Return the decoder's name for `word` with these `pronunciations`, adding it if new."""
+        key = word, tuple(pronunciations)
+        if key not in self.names:
+            # An entry cannot be redefined, and another dictionary may pronounce `word` otherwise.
+            base_name = self.names[key] = f"w{len(self.names)}"
+            # The acoustic model cannot choose among variants that differ only in stress.
+            variants: dict[str, Pronunciation] = {}
+            for pronunciation in pronunciations:
+                variants.setdefault(" ".join(map(strip_stress, pronunciation)), pronunciation)
+            for number, (phones, pronunciation) in enumerate(variants.items(), 1):
+                name = base_name if number == 1 else f"{base_name}({number})"
+                self.decoder.add_word(name, phones, update=False)
+                self.entries[name] = word, pronunciation
+        return self.names[key]
 
-    def align_words(
-        self, samples: np.ndarray, words: Sequence[str], allow_prefix: bool
+    def align_phrases(
+        self,
+        samples: np.ndarray,
+        phrases: Sequence[Phrase],
+        names: Mapping[str, str],
+        allow_prefix: bool,
     ) -> list[AlignedWord] | None:
-        """Align all `words`, or the best prefix with `allow_prefix`. Returns None on failure."""
+        """Align a reading of all `phrases`, or of the best prefix with `allow_prefix`.
+
+        `names` holds the result of `add_word` for each word. Returns None on failure.
+        """
         kept_frames = _select_frames_near_sound(samples)
+        may_be_empty = all(() in readings for readings in phrases)
         if len(kept_frames) == 0:
-            return None if words else []
+            return [] if may_be_empty else None
         pcm = _encode_pcm(_split_frames(samples)[kept_frames].ravel())
-        allow_prefix = allow_prefix or not words
-        transitions = _build_transitions(words, allow_prefix)
+        allow_prefix = allow_prefix or may_be_empty
+        transitions = _build_transitions(phrases, names, allow_prefix)
         # With a prefix allowed, a narrow beam would end early instead of failing.
         aligned_words = None if allow_prefix else self._align_grammar(pcm, transitions, NARROW_BEAM)
         aligned_words = aligned_words or self._align_grammar(pcm, transitions)
         if aligned_words and any(map(_suggests_untranscribed_speech, aligned_words)):
             # Words may have been stretched over untranscribed speech. The loop is slower.
-            transitions = _build_transitions(words, allow_prefix, has_garbage_loop=True)
+            transitions = _build_transitions(phrases, names, allow_prefix, has_garbage_loop=True)
             aligned_words = self._align_grammar(pcm, transitions) or aligned_words
-        return aligned_words and [_restore_frames(word, kept_frames) for word in aligned_words]
+        return aligned_words and _trim_final_phones(
+            [_restore_frames(word, kept_frames) for word in aligned_words], samples
+        )
 
     def _align_grammar(
         self, pcm: np.ndarray, transitions: list[Transition], beam: float = WIDE_BEAM
@@ -138,16 +163,18 @@ class WindowDecoder:
         aligned_words: list[AlignedWord] = []
         for entry in decoder.get_alignment():
             start, end = entry.start, entry.start + entry.duration
-            if entry.name in self.pronunciations:
+            if entry.name in self.entries:
                 boundaries = [*(phone.start for phone in entry), end]
                 aligned_words.append(
-                    AlignedWord(self.pronunciations[entry.name], boundaries, entry.score)
+                    AlignedWord(*self.entries[entry.name], boundaries, entry.score)
                 )
             elif entry.name[0] == GARBAGE_PREFIX or entry.score < MIN_PAUSE_SCORE * entry.duration:
                 if aligned_words and not aligned_words[-1].is_transcribed:
                     if start - aligned_words[-1].boundaries[-1] < MIN_UNTRANSCRIBED_FRAMES:
                         start = aligned_words.pop().boundaries[0]
-                aligned_words.append(AlignedWord((UNTRANSCRIBED_LABEL,), [start, end], entry.score))
+                aligned_words.append(
+                    AlignedWord("", (UNTRANSCRIBED_LABEL,), [start, end], entry.score)
+                )
         return [
             each
             for each in aligned_words
@@ -167,13 +194,36 @@ class WindowDecoder:
 
 
 def _build_transitions(
-    words: Sequence[str], allow_prefix: bool, has_garbage_loop: bool = False
+    phrases: Sequence[Phrase],
+    names: Mapping[str, str],
+    allow_prefix: bool,
+    has_garbage_loop: bool = False,
 ) -> list[Transition]:
-    """Return a grammar whose state n follows n words. The decoder adds the optional pauses."""
-    final_state = max(len(words), 1)
-    transitions = [(state, state + 1, 1.0, word) for state, word in enumerate(words)]
+    """Return a grammar of the readings of `phrases`. Its last state is the final one.
+
+    The decoder adds the optional pauses. The grammar has no null transitions, so a phrase that may
+    be omitted leaves several states from which the next one can start.
+    """
+    transitions: list[Transition] = []
+    states = itertools.count(1)
+    end_states = [0]
+    for readings in phrases:
+        inner_states = [[next(states) for _ in reading[1:]] for reading in readings]
+        end_state = next(states)
+        for index, (reading, targets) in enumerate(zip(readings, inner_states)):
+            sources = end_states
+            probability = ALTERNATIVE_PROBABILITY if index or () in readings else 1.0
+            for word, target in zip(reading, [*targets, end_state]):
+                transitions += [(source, target, probability, names[word]) for source in sources]
+                sources, probability = [target], 1.0
+        end_states = [*end_states, end_state] if () in readings else [end_state]
+    final_state = max(end_states[-1], 1)
+    transitions += [
+        (source, final_state, probability, name)
+        for source, target, probability, name in transitions
+        if target != final_state and (allow_prefix or target in end_states)
+    ]
     if allow_prefix:
-        transitions += [(state, final_state, 1.0, word) for state, word in enumerate(words[:-1])]
         transitions.append((0, final_state, 1.0, SILENCE_WORD))
     if has_garbage_loop:
         transitions += [
@@ -194,10 +244,37 @@ def _select_frames_near_sound(samples: np.ndarray) -> np.ndarray:
     power = _split_frames(samples).var(axis=1)
     if len(power) == 0:
         return np.zeros(0, int)
-    noise_floor = np.percentile(power, NOISE_FLOOR_PERCENTILE)
-    threshold = np.clip(NOISE_MARGIN * noise_floor, *np.multiply(SILENCE_RATIO_RANGE, power.max()))
-    is_sound = np.pad(power >= threshold, SILENCE_MARGIN_FRAMES)
+    is_sound = np.pad(power >= _compute_silence_threshold(power), SILENCE_MARGIN_FRAMES)
     return np.flatnonzero(sliding_window_view(is_sound, 2 * SILENCE_MARGIN_FRAMES + 1).any(axis=1))
+
+
+def _compute_silence_threshold(power: np.ndarray) -> float:
+    noise_floor = np.percentile(power, NOISE_FLOOR_PERCENTILE)
+    return np.clip(NOISE_MARGIN * noise_floor, *np.multiply(SILENCE_RATIO_RANGE, power.max()))
+
+
+def _trim_final_phones(words: Sequence[AlignedWord], samples: np.ndarray) -> list[AlignedWord]:
+    """End the last phone of each word where its sound does, if silence follows within it."""
+    # The first difference shows a weak fricative above low-frequency noise.
+    signals = (samples, np.diff(samples, prepend=samples[:1]))
+    powers = np.stack([_split_frames(signal).var(axis=1) for signal in signals])  # (2, frames)
+    noise_thresholds = np.array([_compute_silence_threshold(power) for power in powers])
+    trimmed_words = []
+    for word in words:
+        start, end = word.boundaries[-2:]
+        manner = MANNER.get(strip_stress(word.phones[-1]).lower())
+        is_obstruent = manner in ("stop", "affricate", "fricative")
+        decay_ratio = OBSTRUENT_DECAY_RATIO if is_obstruent else SONORANT_DECAY_RATIO
+        phone_powers = powers[:, start:end]
+        thresholds = np.maximum(noise_thresholds, decay_ratio * phone_powers.max(1, initial=0))
+        sound_frames = np.flatnonzero((phone_powers >= thresholds[:, None]).any(axis=0))
+        if word.is_transcribed and len(sound_frames) > 0:
+            sound_end = start + max(int(sound_frames[-1]) + 1, MIN_PHONE_FRAMES)
+            is_stop = manner == "stop"
+            if end - sound_end >= (MIN_TRIMMED_CLOSURE_FRAMES if is_stop else MIN_TRIMMED_FRAMES):
+                word = word._replace(boundaries=[*word.boundaries[:-1], sound_end])
+        trimmed_words.append(word)
+    return trimmed_words
 
 
 def _restore_frames(word: AlignedWord, kept_frames: np.ndarray) -> AlignedWord:

@@ -7,20 +7,26 @@ so the alphabet is detected once for all the labels of a tier.
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
 from typing import Literal
 
 from trm.phone_features import PAUSE, index_by_member
-from trm.postures import PHONES
+from trm.postures import PHONES, VOWELS
 
-Alphabet = Literal["arpabet", "english-ipa", "ipa", "sampa", "mocha"]
+# The labels of "other" are kept as written, and none of them is taken for an English phone.
+Alphabet = Literal["arpabet", "english-ipa", "ipa", "sampa", "mocha", "other"]
 
 
 def _parse_pairs(pairs: str) -> dict[str, str]:
     return dict(pair.split("=") for pair in pairs.split())
 
 
-PAUSE_LABELS = frozenset(["", *"pau sil sp h# epi <sil> <p:> <p> <eps> _ # breath".split()])
+_PAUSE_LABELS = frozenset(["", *"pau sil sp h# epi _ # !sil <p:> <p> <eps> <s> </s> [pad]".split()])
+_PAUSE_NAMES = ("breath", "pause", "silence")  # in a tier of words, these are words
+_ENCLOSED_PAUSE = re.compile(r"[\[<{(](sil|sp|sl|pau|pause|silence|breath)[\]>})]")
+# L2-ARCTIC's `canonical,perceived,type`. An asterisk marks an accented variant of the phone.
+_ERROR_ANNOTATION = re.compile(r"[^,]+,\s*([^,*\s]+)\*?\s*,\s*[sad]", re.IGNORECASE)
+_ENCLOSED_PHONE = re.compile(r"\[(.+)\]|/(.+)/")
+_WORD_POSITION_SUFFIX = re.compile("(?<=.)_[BIES]$", re.IGNORECASE)  # Kaldi's and gentle's
 _COMMON_CONSONANTS = {phone: phone for phone in "p b t d k g m n f v s z l r w".split()}
 
 # With TIMIT's additions.
@@ -64,7 +70,25 @@ _IPA_LETTER = re.compile("[a-zæçðøħŋœ\u0250-\u02afβθχᵻ]")
 _STRESS_DIGITS = "012"
 
 
-def _strip_ipa_diacritics(label: str) -> str:
+def strip_markup(label: str) -> str:
+    """Return the symbol of the phone that was spoken, with its stress mark and diacritics."""
+    label = label.strip()
+    if match := _ERROR_ANNOTATION.fullmatch(label):
+        label = match[1]
+    elif match := _ENCLOSED_PHONE.fullmatch(label):
+        label = match[1] or match[2]
+    return _WORD_POSITION_SUFFIX.sub("", label)
+
+
+def is_pause_label(label: str, is_word: bool = False) -> bool:
+    """Return whether `label` marks a pause, in a tier of phones or, with `is_word`, of words."""
+    label = label.strip().lower()
+    if label in _PAUSE_LABELS or _ENCLOSED_PAUSE.fullmatch(label):
+        return True
+    return not is_word and (label in _PAUSE_NAMES or strip_markup(label) in _PAUSE_LABELS)
+
+
+def strip_ipa_diacritics(label: str) -> str:
     label = _TRIGRAPH.sub(lambda match: _IPA_BY_TRIGRAPH.get(match[1], match[0]), label)
     label = unicodedata.normalize("NFD", label)
     # These marks change the phone, so they are recomposed before the others are removed.
@@ -76,18 +100,23 @@ def _strip_ipa_diacritics(label: str) -> str:
     ).rstrip(_STRESS_DIGITS + ":")
 
 
-def _convert_sampa_to_ipa(label: str) -> str:
+def convert_sampa_to_ipa(label: str) -> str:
     return _SAMPA_SYMBOL.sub(lambda match: _IPA_BY_SAMPA[match[0]], _SAMPA_DIACRITIC.sub("", label))
 
 
-def _look_up_arpabet(label: str) -> str | None:
+def look_up_arpabet(label: str) -> str | None:
     label = label.lower()
-    return _ARPABET.get(label) or _ARPABET.get(label.rstrip(_STRESS_DIGITS))
+    unstressed_phone = _ARPABET.get(label.rstrip(_STRESS_DIGITS))
+    return _ARPABET.get(label) or (unstressed_phone if unstressed_phone in VOWELS else None)
 
 
-def _is_ipa_phone(symbol: str) -> bool:
+def is_ipa_phone(symbol: str) -> bool:
     """Return whether `symbol`, without diacritics, is a phone of any language."""
     return symbol in _IPA or _IPA_LETTER.fullmatch(symbol) is not None
+
+
+def is_english_ipa_symbol(symbol: str) -> bool:
+    return symbol in _ENGLISH_IPA or symbol == _GLOTTAL_STOP
 
 
 @functools.lru_cache(4096)
@@ -96,53 +125,27 @@ def normalize_phone_label(label: str, alphabet: Alphabet = "arpabet") -> str | N
 
     ARPAbet and IPA may be mixed in one tier. `alphabet` then decides the symbols that both have.
     """
-    label = label.strip()
-    if label.lower() in PAUSE_LABELS:
+    if is_pause_label(label):
         return PAUSE
+    if alphabet == "other":
+        return None
+    label = strip_markup(label)
     if alphabet == "mocha":
         return _MOCHA.get(label)
     if alphabet == "sampa":
-        return _IPA.get(_convert_sampa_to_ipa(label))
-    symbol = _strip_ipa_diacritics(label)
+        return _IPA.get(convert_sampa_to_ipa(label))
+    symbol = strip_ipa_diacritics(label)
     if alphabet == "arpabet":
-        return _look_up_arpabet(label) or _IPA.get(symbol.lower()) or _look_up_arpabet(symbol)
-    if _is_ipa_phone(symbol):
+        phone = look_up_arpabet(label) or _IPA.get(symbol.lower())
+        return phone or (None if label[-1].isdigit() else look_up_arpabet(symbol))
+    if is_ipa_phone(symbol):
         return (_ENGLISH_IPA if alphabet == "english-ipa" else _IPA).get(symbol)
-    return _look_up_arpabet(label)
-
-
-def detect_alphabet(labels: Iterable[str], prefer_sampa: bool = False) -> Alphabet:
-    """Return the alphabet that contains the most of the distinct `labels`.
-
-    Ties go to ARPAbet, then IPA, SAMPA and MOCHA's, or to SAMPA first with `prefer_sampa`.
-    """
-    distinct_labels = {label.strip() for label in labels}
-    distinct_labels = {label for label in distinct_labels if label.lower() not in PAUSE_LABELS}
-    arpabet_labels = [label for label in distinct_labels if _look_up_arpabet(label)]
-    ipa_symbols = list(filter(_is_ipa_phone, map(_strip_ipa_diacritics, distinct_labels)))
-    # Numbered intervals are more common than the SAMPA phones that are written as digits.
-    sampa_symbols = [
-        _convert_sampa_to_ipa(label) for label in distinct_labels if not label.isdigit()
-    ]
-    counts: dict[Alphabet, int] = {
-        # An ARPAbet tier has one letter case; in SAMPA the case distinguishes phones.
-        "arpabet": max(
-            sum(map(str.isupper, arpabet_labels)), sum(map(str.islower, arpabet_labels))
-        ),
-        "ipa": len(ipa_symbols),
-        "sampa": sum(map(_is_ipa_phone, sampa_symbols)),
-        "mocha": sum(label in _MOCHA for label in distinct_labels),
-    }
-    if prefer_sampa and counts["sampa"] == max(counts.values()):
-        return "sampa"
-    alphabet = max(counts, key=counts.__getitem__)
-    if alphabet == "ipa" and set(ipa_symbols) <= {*_ENGLISH_IPA, _GLOTTAL_STOP}:
-        return "english-ipa"
-    return alphabet
+    return look_up_arpabet(label)
 
 
 def parse_stress(label: str, alphabet: Alphabet) -> int | None:
     """Return a vowel's lexical stress (0 none, 1 primary, 2 secondary), or None if unmarked."""
+    label = strip_markup(label)
     if alphabet == "arpabet" and (match := re.fullmatch("[A-Za-z]{2}([012])", label)):
         return int(match[1])
     primary_mark, secondary_mark = ('"', "%") if alphabet == "sampa" else ("ˈ", "ˌ")

@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from learner.audio.mel import FRAME_RATE
-from learner.labels.alphabets import Alphabet, detect_alphabet, normalize_phone_label, parse_stress
+from learner.labels.alphabet_detection import detect_alphabet
+from learner.labels.alphabets import (
+    Alphabet,
+    is_pause_label,
+    normalize_phone_label,
+    parse_stress,
+    strip_markup,
+)
+from trm.phone_features import PAUSE
 from trm.postures import PHONES
 
 UNLABELED = -1
@@ -14,12 +22,21 @@ FRAME_TOLERANCE = 1e-6  # frames; absorbs rounding in a boundary that falls on a
 
 
 class Interval(NamedTuple):
-    """A span of time in seconds, with its label as written and the alphabet of its tier."""
+    """A span of time in seconds, with its label as written and the alphabet of its tier.
+
+    `speaker` is empty unless the tier's name or the transcript gives one.
+    """
 
     start: float
     end: float
     label: str
     alphabet: Alphabet = "arpabet"
+    speaker: str = ""
+
+    @property
+    def symbol(self) -> str:
+        """A phone's label without markup, such as Kaldi's suffix for the position in the word."""
+        return strip_markup(self.label)
 
     @property
     def phone(self) -> str | None:
@@ -74,6 +91,32 @@ def fill_gaps(intervals: Iterable[Interval], duration_seconds: float) -> list[In
     if covered_seconds < duration_seconds:
         filled.append(Interval(covered_seconds, duration_seconds, ""))
     return filled
+
+
+def merge_phone_tiers(phones: Iterable[Interval], duration_seconds: float) -> list[Interval]:
+    """Return several speakers' `phones` in order of onset, with pauses where nobody speaks."""
+    return fill_gaps(sorted(each for each in phones if each.phone != PAUSE), duration_seconds)
+
+
+def remove_overlaps(phones: Sequence[Interval]) -> list[Interval]:
+    """Return the sorted `phones` that overlap no other, since only those describe the audio."""
+    overlapping_indices = set()
+    latest_index = 0  # of the phones so far, the one that ends last
+    for index, phone in enumerate(phones[1:], 1):
+        if phone.start < phones[latest_index].end:
+            overlapping_indices |= {latest_index, index}
+        if phone.end > phones[latest_index].end:
+            latest_index = index
+    return [phone for index, phone in enumerate(phones) if index not in overlapping_indices]
+
+
+def group_by_speaker(intervals: Iterable[Interval]) -> dict[str, list[Interval]]:
+    """Return each speaker's intervals that are not pauses, in order of first appearance."""
+    groups: dict[str, list[Interval]] = {}
+    for interval in intervals:
+        if not is_pause_label(interval.label, is_word=True):
+            groups.setdefault(interval.speaker, []).append(interval)
+    return groups
 
 
 def get_frame_indices(interval: Interval, frame_count: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from learner.labels.intervals import Interval, assign_alphabet, fill_gaps
+from learner.labels.tiers import MAUS_PHONE_TIER, split_tier_name
 from trm.errors import InputError
 from trm.file_format import decode_text, read_file_bytes
 
@@ -22,7 +23,6 @@ CHRONOLOGICAL_HEADER = "Praat chronological TextGrid text file"
 INTERVAL_TIER_CLASS = "IntervalTier"
 POINT_TIER_CLASS = "TextTier"
 UTF16_STRING_MARKER = 0xFFFF
-MAUS_PHONE_TIER = "MAU"  # WebMAUS writes SAMPA by default
 
 _TEXT_TOKEN = re.compile(
     r"""
@@ -161,7 +161,9 @@ def _parse_textgrid(reader: _TokenReader) -> TextGrid:
     for tier in parse_tiers(reader, tier_count):
         if tier.has_intervals:
             name = f"{tier.name} {len(tiers) + 1}" if tier.name in tiers else tier.name
-            tiers[name] = assign_alphabet(tier.rows, prefer_sampa=tier.name == MAUS_PHONE_TIER)
+            speaker, _ = split_tier_name(tier.name)
+            intervals = assign_alphabet(tier.rows, prefer_sampa=tier.name == MAUS_PHONE_TIER)
+            tiers[name] = [interval._replace(speaker=speaker) for interval in intervals]
     return TextGrid(start, end, tiers)
 
 

@@ -16,7 +16,7 @@ import soundfile
 from parselmouth.praat import call
 
 import trm
-from learner.alignment import layouts
+from learner.alignment import corpus_tables, layouts
 from learner.audio.io.codec import read_recording
 from learner.ema.readers import MOCHA_CHANNELS, read_ema
 from learner.labels import formats as label_formats
@@ -152,7 +152,7 @@ def generate_transcript(name, template, directory, rng):
     write_text(path, template.format(transcript, other_transcript), rng)
 
     def read_transcript():
-        layouts._read_transcript_list.cache_clear()  # the file changes within one clock tick
+        corpus_tables.load_table_version.cache_clear()  # the file changes within one clock tick
         return layouts.find_transcript(directory / "a-1.wav")
 
     return RandomFile(path, read_transcript, transcript)
