@@ -15,11 +15,11 @@ from learner.config import LossWeights
 from learner.methods.imitate.losses import (
     ReconstructionLoss,
     apply_loss_weights,
+    compute_jerk_loss,
     compute_log_power_ratio,
     compute_posture_loss,
     match_level,
 )
-from learner.methods.imitate.priors import compute_jerk_loss
 from learner.nn.forward_model import ForwardModel
 from learner.nn.inverse import InverseNetwork, InverseOutput
 from learner.nn.layers import to_module_tensor
@@ -51,10 +51,15 @@ def refine_controls(
     initial_results = refinement.synthesize_clips(rms_values)
     refinement.optimize_frame_outputs()
     best_results = [
-        max(pair, key=lambda result: compute_sentence_snr(clip.get_unnormalized_mel(), result.mel))
+        max(
+            pair,
+            key=lambda result: compute_sentence_snr(
+                clip.get_unnormalized_mel(), result.observation
+            ),
+        )
         for clip, *pair in zip(clips, initial_results, refinement.synthesize_clips(rms_values))
     ]
-    return [(result.voice, result.controls) for result in best_results]
+    return [(result.constants, result.controls) for result in best_results]
 
 
 class _Refinement:
@@ -83,7 +88,7 @@ class _Refinement:
         return synthesize_results(requests)
 
     def optimize_frame_outputs(self) -> None:
-        """Take Adam steps. They are written out, because `torch.optim` takes a second to load."""
+        """Take Adam steps. torch's Adam rounds differently, which moves radii by up to 0.05 cm."""
         frame_outputs = self.output.frame_outputs
         chunks = _split_batch(list(map(len, self.clips)))
         mean, mean_square = torch.zeros_like(frame_outputs), torch.zeros_like(frame_outputs)
@@ -92,7 +97,9 @@ class _Refinement:
             tube_mel = None
             if step % RESYNTHESIS_INTERVAL == 0:
                 results = self.synthesize_clips([clip.rms * clip.gain for clip in self.clips])
-                tube_mel = self._stack_padded([result.mel for result in results], SILENCE_VALUE)
+                tube_mel = self._stack_padded(
+                    [result.observation for result in results], SILENCE_VALUE
+                )
             gradient = torch.zeros_like(frame_outputs)
             for rows, frames in chunks:
                 gradient[rows, frames] = self._compute_gradient(rows, frames, tube_mel)

@@ -25,8 +25,7 @@ from learner.labels.textgrid import encode_textgrid, read_textgrid
 from learner.storage.delimited import read_rows
 from tests.helpers import synthetic_ema
 from tests.helpers.random_utterances import sample_utterance
-from tubetalk.formats import tables
-from tubetalk.token_tables import files as token_files
+from tubetalk.formats import tables, trajectories
 
 TEXT_FRAGMENTS = [*"abT1 ,;\t\"'=-!#|<>\\ʃ\u2028\n", "NA", "1.0", "true", "3/4", "\U0001d11e"]
 WORDS = ["tea", "I'll", "café", "1455", "$3.50", "2nd", "yes,", "ʃi", "[noise]", "to"]
@@ -82,15 +81,15 @@ def generate_trajectory_table(name, encode, directory, rng):
     utterance, path = sample_utterance(rng, 3), directory / name
     columns = {
         tables.TIME_COLUMN: np.arange(3) / utterance["control_rate"],
-        tables.SEGMENT_COLUMN: np.ones(3),
+        trajectories.SEGMENT_COLUMN: np.ones(3),
     }
-    for parameter_name, column_name in tables.TUBE_COLUMNS.items():
+    for parameter_name, column_name in trajectories.TUBE_COLUMNS.items():
         columns[column_name] = np.broadcast_to(utterance[parameter_name], 3)
     path.write_bytes(encode(columns))
 
     def read_parameters():
-        tables.find_table_columns(path, ["fit"])
-        utterances, _ = tables.read_table(path)
+        trajectories.find_table_columns(path, ["fit"])
+        utterances, _ = trajectories.read_table(path)
         return [[each.voice, each.controls] for each in utterances]
 
     return RandomFile(path, read_parameters, [[utterance.voice, utterance.controls]])
@@ -100,12 +99,12 @@ def generate_token_file(name, directory, rng):
     labels, path = [sample_text(rng) for _ in range(4)], directory / name
     values = np.where(rng.random(4) < 0.3, np.nan, rng.normal(size=4))
     columns = {"phone": np.array(labels, object), "value": values}
-    token_files.write_token_file(path, lambda: iter([columns]))
+    tables.write_table(path, lambda: iter([columns]))
 
     def read_columns():
-        header = token_files.read_token_header(path)
-        texts, numbers = token_files.read_token_columns(path, ["phone"], ["value"])
-        return [header, list(texts["phone"]), numbers["value"]]
+        header = tables.read_header(path, columns)
+        numbers, _ = tables.read_numbers(path, ["value"])
+        return [header, list(tables.read_texts(path, ["phone"])[:, 0]), numbers[:, 0]]
 
     return RandomFile(path, read_columns, [list(columns), labels, values])
 

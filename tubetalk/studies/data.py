@@ -1,9 +1,10 @@
 """The studies' data: utterances with cepstra and with articulation from EMA or inversion."""
 
+import functools
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -12,10 +13,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from learner.alignment.layouts import get_speaker_directory
 from learner.audio.frontend import extract_features
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE
-from learner.corpus.layouts import get_speaker_directory
 from learner.corpus.splits import shuffle_items, split_items
 from learner.ema.channels import SPEAKER_PREFIX_PATTERN, is_measured_ema
 from learner.ema.readers import EMA_SUFFIXES, EmaRecording, read_ema
@@ -97,6 +98,7 @@ class HasSpeaker(Protocol):
     def speaker(self) -> str: ...
 
 
+Item = TypeVar("Item")
 SpeakerItem = TypeVar("SpeakerItem", bound=HasSpeaker)
 
 
@@ -143,34 +145,42 @@ def split_utterance_files(config: StudyConfig) -> tuple[list[UtteranceFiles], li
         train, test = _split_randomly(train)
     if len(train) < 2 or not test:
         raise InputError(
-            f"{config.data_paths[0]}: a study needs at least 3 sentences of one speaker"
+            f"{config.data_paths[0]}: a study needs at least 3 sentences of one speaker, "
+            f"but there are {len(train)} for training and {len(test)} for testing"
         )
     return train, test
+
+
+def read_random_subset(
+    utterance_files: Sequence[UtteranceFiles],
+    read_item: Callable[[UtteranceFiles], Item],
+    count_frames: Callable[[Item], int],
+    frame_rate: float,
+) -> list[Item]:
+    """Read utterances in random order, until they exceed MAX_SPLIT_MINUTES."""
+    items = []
+    frame_count = 0
+    shuffled_files = shuffle_items(utterance_files, SHUFFLE_SEED)
+    for files in tqdm(shuffled_files, "Reading", leave=False, disable=None):
+        items.append(read_item(files))
+        frame_count += count_frames(items[-1])
+        if frame_count > MAX_SPLIT_MINUTES * 60 * frame_rate:
+            message = "Using %d of %d sentences: the limit is %d minutes"
+            logger.info(message, len(items), len(utterance_files), MAX_SPLIT_MINUTES)
+            break
+    return items
 
 
 def read_utterances(
     utterance_files: Sequence[UtteranceFiles], channel: int | None, inverter: Inverter | None = None
 ) -> list[StudyUtterance]:
-    """Read utterances in random order, until they exceed MAX_SPLIT_MINUTES.
+    """Read a random subset of the utterances.
 
     Their articulation is the (frames, 8) tract radii from `inverter`, or else the
     (frames, sensors, 2) EMA positions, or else absent.
     """
-    utterances = []
-    frame_count = 0
-    shuffled_files = shuffle_items(utterance_files, SHUFFLE_SEED)
-    for files in tqdm(shuffled_files, "Reading", leave=False, disable=None):
-        utterances.append(_read_utterance(files, channel, inverter))
-        frame_count += len(utterances[-1].cepstra)
-        if frame_count > MAX_SPLIT_MINUTES * 60 * FRAME_RATE:
-            logger.info(
-                "Using %d of %d sentences: the limit is %d minutes",
-                len(utterances),
-                len(utterance_files),
-                MAX_SPLIT_MINUTES,
-            )
-            break
-    return utterances
+    read_item = functools.partial(_read_utterance, channel=channel, inverter=inverter)
+    return read_random_subset(utterance_files, read_item, lambda item: len(item.pitch), FRAME_RATE)
 
 
 def load_speaker_split(
@@ -200,7 +210,10 @@ def load_speaker_split(
 
     name = config.speaker or max(candidates, key=speaker_sort_key, default="")
     if name not in candidates:
-        raise InputError(f"{name or 'every speaker'}: lacks either training or test sentences")
+        raise InputError(
+            f"{name or 'every speaker'}: lacks either training or test sentences. The speakers are "
+            f"{sorted(train_groups)} for training, and {sorted(test_groups)} for testing"
+        )
 
     uses_ema = config.articulation != "inferred" and _has_ema(
         train_groups[name] + test_groups[name]
