@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from learner.audio.fit import MIN_TRUSTED_FIT
 from learner.audio.hum import remove_hum
 from learner.audio.mel import FRAME_RATE, HOP_LENGTH, SAMPLE_RATE
 from learner.labels.intervals import Interval
@@ -47,8 +48,8 @@ class Result(TrackTable):
     Attributes:
         is_speech: (frames,) the voice activity decision.
         fit: (frames,) the match of the imitation's spectrum, from 0 to 1 (exact).
-        clip_fit: the same score over the speech. Below MIN_TRUSTED_FIT, of `learner.audio.fit`,
-            the movements cannot be trusted.
+        clip_fit: the same score over the speech. Below MIN_TRUSTED_FIT, the movements cannot
+            be trusted: see `format_fit_warning`.
         recording: the input samples at 16 kHz, if they are known.
         recording_path: the file that was inverted, which `save` never replaces.
         may_have_hum: False if inversion found no mains hum in `recording`, which saves a search.
@@ -220,6 +221,19 @@ class Result(TrackTable):
                 )
             )
         return np.concatenate(segments, dtype=float)
+
+
+def format_fit_warning(name: str | Path, clip_fit: float) -> str | None:
+    """Return every command's warning about the clip `name`, or None if it can be trusted.
+
+    An edited result, whose `clip_fit` is NaN, has no warning.
+    """
+    if clip_fit < MIN_TRUSTED_FIT:
+        return (
+            f"{name}: clip_fit is {clip_fit:.2f}, below {MIN_TRUSTED_FIT}: "
+            "it is not clear voiced speech, so do not rely on its movements"
+        )
+    return None
 
 
 def align_scene_inputs(
