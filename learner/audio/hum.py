@@ -1,8 +1,9 @@
 """Removal of mains hum: a steady harmonic series near 50 or 60 Hz behind the speech.
 
 Hum is detected in the quietest blocks of a recording. It is then subtracted as sinusoids, not
-filtered out, so speech at the same frequencies is preserved. A sustained vowel is not hum,
-whatever its pitch, because it is not a background to anything louder.
+filtered out, so speech at the same frequencies is preserved. The soft part of a held vowel can be
+as steady as hum. Unlike hum, it has only the harmonics of the loud part, or it ends where the loud
+part begins.
 """
 
 import functools
@@ -36,12 +37,15 @@ MIN_BLOCK_PERIODICITY = 0.35
 MIN_SPAN_FRACTION = 0.7  # of the clip, between the first and last periodic floor blocks
 MIN_SPAN_BLOCKS = 14  # a span that is enough in any clip
 
-# If the loud blocks also repeat at the mains period, the floor may be a quiet part of that
-# voice. It is then hum only if more blocks lie at the floor than just above it.
+# Verification, against the loud blocks. The floor is distinct from the voice if a sufficient
+# fraction of its power lies at frequencies where the loud blocks add little power.
 FOREGROUND_BLOCK_COUNT = 8
 MIN_FOREGROUND_PERIODICITY = 0.6
-AT_FLOOR_POWER_RATIO = 10**0.1
-ABOVE_FLOOR_POWER_RATIO = 10**0.6
+MAX_DISTINCT_POWER_RATIO = 1.5  # of the loud spectrum to the floor spectrum
+MIN_DISTINCT_FRACTION = 0.25
+# The fraction of the quietest blocks' power that may remain, if the floor is not distinct.
+MAX_RESIDUAL_POWER_RATIO = 0.7
+MIN_FOREGROUND_HUM_GAIN = 0.45  # see `_estimate_hum_gain`
 
 # Estimation.
 COARSE_FFT_SIZE = 8192
@@ -88,27 +92,57 @@ def remove_hum(samples: np.ndarray) -> np.ndarray:
     floor_indices = block_indices[:FLOOR_BLOCK_COUNT]
     floor_blocks = _get_windowed_blocks(samples, floor_indices)
     floor_spectra = _compute_power_spectra(floor_blocks)
-    floor_periodicity = _compute_periodicity(_get_floor(floor_spectra))
-    period = _MAINS_PERIODS[floor_periodicity[_MAINS_PERIODS].argmax()]
-    if floor_periodicity[period] < MIN_FLOOR_PERIODICITY:
-        return samples
-
-    # Require periodic floor blocks over a long span, which excludes the voicing of one closure.
-    is_periodic = _compute_periodicity(floor_spectra)[:, period] > MIN_BLOCK_PERIODICITY
-    span = np.ptp(floor_indices[is_periodic]) if is_periodic.any() else 0
-    if span < min(MIN_SPAN_FRACTION * np.ptp(block_indices), MIN_SPAN_BLOCKS):
+    period = _find_mains_period(floor_spectra, floor_indices, np.ptp(block_indices))
+    if period is None:
         return samples
 
     loud_indices = block_indices[block_power >= MAX_FLOOR_POWER_RATIO * block_power[-1]]
     loud_indices = loud_indices[:: math.ceil(len(loud_indices) / FOREGROUND_BLOCK_COUNT)]
-    loud_spectrum = _compute_power_spectra(_get_windowed_blocks(samples, loud_indices)).mean(axis=0)
-    is_voice_at_mains = _compute_periodicity(loud_spectrum)[period] > MIN_FOREGROUND_PERIODICITY
-    if is_voice_at_mains and not _has_distinct_floor(block_power):
+    loud_spectrum = _compute_block_spectra(samples, loud_indices).mean(axis=0)
+    floor_spectrum = _get_floor(floor_spectra)
+    distinct_power = floor_spectrum[loud_spectrum < MAX_DISTINCT_POWER_RATIO * floor_spectrum].sum()
+    is_distinct = distinct_power > MIN_DISTINCT_FRACTION * floor_spectrum.sum()
+    periodicities = _compute_periodicity(np.stack([loud_spectrum, floor_spectrum]))
+    is_periodic = periodicities > MIN_FOREGROUND_PERIODICITY
+    # The loud blocks are a voice at a mains harmonic, and the floor has no other harmonics.
+    if is_periodic[0, period] and (not is_distinct or is_periodic[:, period // 2].all()):
         return samples
 
     nominal_hz = min(MAINS_FREQUENCIES_HZ, key=lambda hz: abs(hz - SAMPLE_RATE / period))
-    frequency_hz = _estimate_coarse_frequency(floor_blocks, nominal_hz)
-    return samples - _estimate_hum(samples, floor_blocks, frequency_hz)
+    hum = _estimate_hum(samples, floor_blocks, _estimate_coarse_frequency(floor_blocks, nominal_hz))
+    cleaned = samples - hum
+    # In a single word, a level f0 can dominate the floor. It is absent from the quietest blocks.
+    residual_power = _compute_block_spectra(cleaned, floor_indices[:MIN_BLOCK_COUNT]).sum(axis=1)
+    residual_ratio = np.median(residual_power / floor_spectra[:MIN_BLOCK_COUNT].sum(axis=1))
+    if residual_ratio > (1 if is_distinct else MAX_RESIDUAL_POWER_RATIO):
+        return samples
+    spectra = (_compute_block_spectra(signal, loud_indices) for signal in (samples, cleaned, hum))
+    return cleaned if _estimate_hum_gain(*spectra) > MIN_FOREGROUND_HUM_GAIN else samples
+
+
+def _find_mains_period(
+    floor_spectra: np.ndarray, floor_indices: np.ndarray, clip_span_blocks: int
+) -> int | None:
+    """Return the period in samples of the quietest blocks, if it is a mains period."""
+    floor_periodicity = _compute_periodicity(_get_floor(floor_spectra))
+    period = int(_MAINS_PERIODS[floor_periodicity[_MAINS_PERIODS].argmax()])
+    if floor_periodicity[period] < MIN_FLOOR_PERIODICITY:
+        return None
+    # Require periodic floor blocks over a long span, which excludes the voicing of one closure.
+    is_periodic = _compute_periodicity(floor_spectra)[:, period] > MIN_BLOCK_PERIODICITY
+    span = np.ptp(floor_indices[is_periodic]) if is_periodic.any() else 0
+    return period if span >= min(MIN_SPAN_FRACTION * clip_span_blocks, MIN_SPAN_BLOCKS) else None
+
+
+def _estimate_hum_gain(recorded: np.ndarray, cleaned: np.ndarray, hum: np.ndarray) -> float:
+    """Regress a recording on the estimated hum: near 1 if it contains the hum, and near 0 if not.
+
+    The arguments are (blocks, frequencies) power spectra. Cells without speech weigh the most.
+    """
+    # With complex spectra, Re(recorded conj(hum)) = (|recorded|² - |cleaned|² + |hum|²) / 2.
+    products = (recorded - cleaned + hum) / 2
+    total_power = (recorded + cleaned + hum).astype(np.float64) + 1e-300
+    return float((products / total_power).sum() / ((hum / total_power).sum() + 1e-300))
 
 
 def _sort_blocks_by_power(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,21 +173,16 @@ def _compute_power_spectra(windowed_blocks: np.ndarray) -> np.ndarray:
     return compute_power(spectra[:, : len(_DETECTION_BAND)]) * _DETECTION_BAND
 
 
+def _compute_block_spectra(samples: np.ndarray, block_indices: np.ndarray) -> np.ndarray:
+    return _compute_power_spectra(_get_windowed_blocks(samples, block_indices))
+
+
 def _compute_periodicity(power_spectra: np.ndarray) -> np.ndarray:
     """Return the (..., lags) normalized autocorrelation of (..., frequencies) power."""
     lag_count = len(_WINDOW_AUTOCORRELATION)
     autocorrelation = irfft(power_spectra, DETECTION_FFT_SIZE)[..., :lag_count]
     autocorrelation /= _WINDOW_AUTOCORRELATION
     return autocorrelation / np.maximum(autocorrelation[..., :1], 1e-30)
-
-
-def _has_distinct_floor(sorted_power: np.ndarray) -> bool:
-    """Return whether the quietest blocks share one level, unlike the end of a fading voice."""
-    floor = sorted_power[MIN_BLOCK_COUNT - 1]
-    at_floor_count = np.searchsorted(sorted_power, AT_FLOOR_POWER_RATIO * floor)
-    near_floor_count = np.searchsorted(sorted_power, ABOVE_FLOOR_POWER_RATIO * floor)
-    at_floor_count -= np.searchsorted(sorted_power, floor / AT_FLOOR_POWER_RATIO)
-    return bool(at_floor_count >= MIN_BLOCK_COUNT and 3 * at_floor_count > 2 * near_floor_count)
 
 
 def _estimate_coarse_frequency(floor_blocks: np.ndarray, nominal_hz: float) -> float:

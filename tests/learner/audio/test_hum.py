@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soundfile
 
 from learner.audio.augmentation.degradation import add_noise
 from learner.audio.frontend import extract_features
@@ -58,6 +59,22 @@ def test_a_sustained_vowel_is_preserved_when_buzz_is_removed(f0_hz, mains_hz):
     np.testing.assert_allclose(semitones_to_hz(features.pitch[84:396]), f0_hz, rtol=0.01)
     assert features.is_voiced[:76].mean() < 0.05
     assert features.is_voiced[404:].mean() < 0.05
+
+
+@pytest.mark.parametrize("soft_f0_hz", [100, 120])
+@pytest.mark.parametrize("loud_f0_ratio", [1, 1.06])
+@pytest.mark.parametrize("soft_rms", [0.005, 0.001])
+def test_the_soft_part_of_a_held_vowel_is_not_hum(soft_f0_hz, loud_f0_ratio, soft_rms):
+    loud_part = make_vowel(soft_f0_hz * loud_f0_ratio, seconds=1.5)
+    samples = np.concatenate([loud_part, make_vowel(soft_f0_hz, seconds=1.5, rms=soft_rms)])
+    assert remove_hum(samples) is samples
+
+
+def test_no_clean_word_is_changed(reference_data_directory):
+    paths = sorted((reference_data_directory / "speech/hillenbrand").glob("*/*.flac"))
+    words = {path.stem: soundfile.read(path, dtype="float32")[0] for path in paths}
+    assert len(words) == 852
+    assert [name for name, word in words.items() if remove_hum(word) is not word] == []
 
 
 def test_clean_speech_is_unchanged():
