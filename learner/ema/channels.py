@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,25 +10,25 @@ import numpy as np
 
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
+from learner.ema.articulographs import CARSTENS_SUFFIX
 from learner.ema.readers import (
     EMA_SUFFIXES,
     SENSORS,
-    TABLE_SUFFIXES,
     EmaRecording,
-    is_ema_file,
+    is_measured_ema,
     read_ema,
 )
 from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval, get_frame_indices
 from learner.model_config import SENSOR_NAMES
-from learner.storage.delimited import find_header
 from learner.storage.discovery import RECORDING_SUFFIXES, find_recordings
 from trm.errors import InputError
 from trm.phone_features import PAUSE
 
 MVIEW_SUFFIX = ".mat"
-# A table with this column is an inversion's result, whose sensor columns are not measurements.
-RESULT_TABLE_COLUMN = "clip_fit"
+# Carstens's software writes a session's files to these sibling directories.
+CARSTENS_POSITION_DIRECTORY = "pos"
+CARSTENS_AUDIO_DIRECTORY = "wav"
 MIN_SENTENCE_GAP_SECONDS = 0.8  # a shorter pause lies inside a sentence
 # HPRC, MOCHA and mngu0 start each file name with the speaker's name.
 SPEAKER_PREFIX_PATTERN = re.compile(r"([FM]\d\d|[fm][a-z]{3}\d|mngu0)_")
@@ -68,10 +68,11 @@ def find_audio_paths(paths: Sequence[Path]) -> list[Path]:
 
 def _find_audio_of_ema(path: Path) -> list[Path]:
     """Return the recording with the stem of `path`, or `path` itself if it can hold audio."""
-    for suffix in sorted(RECORDING_SUFFIXES):
-        for candidate in (path.with_suffix(suffix), path.with_suffix(suffix.upper())):
-            if os.path.isfile(candidate):
-                return [candidate]
+    candidates = _replace_suffix(path, RECORDING_SUFFIXES)
+    if path.parent.name == CARSTENS_POSITION_DIRECTORY:
+        candidates.append(path.parent.with_name(CARSTENS_AUDIO_DIRECTORY) / f"{path.stem}.wav")
+    if recording := next(filter(os.path.isfile, candidates), None):
+        return [recording]
     if path.suffix.lower() == MVIEW_SUFFIX:
         return [path]
     if not is_measured_ema(path):  # such as phones.tsv, which a shell's wildcard also matches
@@ -92,20 +93,26 @@ def read_labeled_recording(path: Path, channel: int | None = None) -> LabeledRec
 
 
 def find_ema(recording: Path) -> EmaRecording | None:
-    """Read the EMA file that has the same directory and stem as `recording`, if there is one."""
-    for suffix in sorted(EMA_SUFFIXES):
-        for path in (recording.with_suffix(suffix), recording.with_suffix(suffix.upper())):
-            if os.path.isfile(path) and is_measured_ema(path):
-                return read_ema(path)
+    """Read the first of `list_ema_candidates` that holds measured EMA, if there is one."""
+    for path in list_ema_candidates(recording):
+        if os.path.isfile(path) and is_measured_ema(path):
+            return read_ema(path)
     return None
 
 
-def is_measured_ema(path: Path) -> bool:
-    """Return whether `path` is an EMA file, and not a table of virtual sensors."""
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        if RESULT_TABLE_COLUMN in find_header(path, lambda name: name == RESULT_TABLE_COLUMN):
-            return False
-    return is_ema_file(path)
+def list_ema_candidates(recording: Path) -> list[Path]:
+    """Return the paths at which the EMA of `recording` may lie, whether or not they exist."""
+    candidates = _replace_suffix(recording, EMA_SUFFIXES)
+    directory = Path(os.path.abspath(recording)).parent
+    if directory.name == CARSTENS_AUDIO_DIRECTORY:
+        name = recording.stem + CARSTENS_SUFFIX
+        candidates.append(directory.with_name(CARSTENS_POSITION_DIRECTORY) / name)
+    return candidates
+
+
+def _replace_suffix(path: Path, suffixes: Iterable[str]) -> list[Path]:
+    """Return `path` with each of `suffixes`, in lower and in upper case."""
+    return [path.with_suffix(cased) for each in sorted(suffixes) for cased in (each, each.upper())]
 
 
 def sample_sensor_channels(

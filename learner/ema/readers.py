@@ -1,5 +1,6 @@
-"""Readers for electromagnetic articulography (EMA): MVIEW `.mat`, EST tracks and tables."""
+"""Readers for electromagnetic articulography (EMA): MVIEW, EST, Carstens, NDI and tables."""
 
+import logging
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -8,11 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from learner.audio.io.codec import prepare_samples
+from learner.ema import articulographs
+from learner.ema.faults import find_failed_sensors
 from learner.ema.matlab import load_mat_variables
 from learner.labels.intervals import Interval, assign_alphabet
 from learner.storage.delimited import find_header, read_numeric_columns
 from trm.errors import InputError
 from trm.file_format import read_file_bytes, read_text
+
+logger = logging.getLogger(__name__)
 
 _SENSOR_ALIASES = {
     "jaw": "jaw li lowerincisor linc chin",
@@ -25,7 +30,8 @@ _SENSOR_ALIASES = {
 }
 SENSORS = tuple(_SENSOR_ALIASES)
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
-EMA_SUFFIXES = TABLE_SUFFIXES | {".mat", ".ema", ".est"}
+EMA_SUFFIXES = TABLE_SUFFIXES | {".mat", ".ema", ".est", articulographs.CARSTENS_SUFFIX}
+MM_PER_UNIT = {"mm": 1, "cm": 10, "m": 1000}
 SECONDS_PER_UNIT_BY_TIME_COLUMN = {"time": 1, "times": 1, "timesec": 1, "t": 1, "timems": 0.001}
 MAX_INTERPOLATED_GAP_SECONDS = 0.1
 MIN_FRAME_RATE_HZ = 10
@@ -38,7 +44,14 @@ MOCHA_CHANNELS = (
 _SENSOR_BY_ALIAS = {
     alias: sensor for sensor, aliases in _SENSOR_ALIASES.items() for alias in aliases.split()
 }
-_SENSOR_COLUMN = re.compile(f"(?P<alias>{'|'.join(_SENSOR_BY_ALIAS)})p?(?P<axis>[xyz])(?:mm|cm)?")
+_SENSOR_COLUMN = re.compile(
+    f"(?P<alias>{'|'.join(_SENSOR_BY_ALIAS)})p?(?P<axis>[xyz])(?P<unit>[mc]?m)?"
+)
+# Columns that only a model gives. The sensor columns beside them are predictions.
+_INFERRED_COLUMN = re.compile(
+    "clipfit|tubef[123]hz|glottalvolumedb|r[1-8]cm|velumopeningcm2|tongue(tip|body)(degree|place)cm"
+)
+_reported_faults: set[tuple[Path, str]] = set()  # directory and sensor
 
 Columns = dict[str, np.ndarray]
 
@@ -48,8 +61,9 @@ class EmaRecording(NamedTuple):
 
     Attributes:
         times: (frames,) seconds, strictly increasing.
-        positions: (frames, sensors, 2) forward and up, in the file's unit; NaN in a dropout.
-            The sensors are SENSORS, in order. The velum may be absent.
+        positions: (frames, sensors, 2) forward and up, in mm, or in the file's unit if it names
+            none. NaN in a dropout, and throughout for a sensor that failed. The sensors are
+            SENSORS, in order. The velum may be absent.
         samples: 16 kHz audio.
     """
 
@@ -71,11 +85,17 @@ class EmaRecording(NamedTuple):
         return positions
 
 
-def is_ema_file(path: Path) -> bool:
-    """Return whether `path` has an EMA suffix and, if it is a table, a sensor's column."""
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        return any(map(_is_sensor_column, find_header(path, _is_sensor_column)))
-    return path.suffix.lower() in EMA_SUFFIXES
+def is_measured_ema(path: Path) -> bool:
+    """Return whether `path` holds measured EMA, and not labels, text or a model's predictions."""
+    suffix = path.suffix.lower()
+    if suffix == articulographs.CARSTENS_SUFFIX:
+        return articulographs.is_carstens_file(path)
+    if suffix not in TABLE_SUFFIXES:
+        return suffix in EMA_SUFFIXES
+    header = find_header(path, _is_sensor_column)
+    if any(map(_is_sensor_column, header)):
+        return not any(map(_is_inferred_column, header))
+    return articulographs.is_ndi_file(path)
 
 
 def read_ema(path: Path) -> EmaRecording:
@@ -83,15 +103,18 @@ def read_ema(path: Path) -> EmaRecording:
     try:
         if path.suffix.lower() == ".mat":
             return _read_mview(path)
+        if path.suffix.lower() == articulographs.CARSTENS_SUFFIX:
+            return _build_recording(path, *_name_sensors(path, *articulographs.read_carstens(path)))
         with path.open("rb") as file:
             is_est = EST_MAGIC in file.read(2 * len(EST_MAGIC))  # after any byte order mark
-        times, columns = _read_est(path) if is_est else _read_table(path)
-        return _build_recording(times, columns)
+        return _build_recording(path, *(_read_est(path) if is_est else _read_table(path)))
+    except InputError as error:
+        if articulographs.SENSOR_NAMES_FILE in str(error) or str(error).startswith(str(path)):
+            raise
+        raise InputError(f"{path}: is not usable EMA: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-        if str(error).startswith(str(path)):
-            raise InputError(str(error)) from None
         raise InputError(f"{path}: is not usable EMA: {error}") from None
 
 
@@ -101,6 +124,33 @@ def _normalize_name(name: str) -> str:
 
 def _is_sensor_column(name: str) -> bool:
     return _SENSOR_COLUMN.fullmatch(_normalize_name(name)) is not None
+
+
+def _is_inferred_column(name: str) -> bool:
+    return _INFERRED_COLUMN.fullmatch(_normalize_name(name)) is not None
+
+
+def _name_sensors(
+    path: Path, times: np.ndarray, positions: np.ndarray
+) -> tuple[np.ndarray, Columns]:
+    """Convert an articulograph's (frames, sensors, 3) `positions` to named columns."""
+    names = articulographs.read_sensor_names(path, positions.shape[1])
+    columns: Columns = {}
+    for index, name in names.items():
+        if (alias := _normalize_name(name)) in _SENSOR_BY_ALIAS:  # others are references
+            if alias + "x" in columns:
+                raise ValueError(f"{articulographs.SENSOR_NAMES_FILE} names two sensors {name}")
+            columns |= {alias + axis: track for axis, track in zip("xyz", positions[:, index].T)}
+    if missing_sensors := _list_missing_sensors(_group_columns_by_sensor(columns)):
+        raise ValueError(
+            f"{articulographs.find_sensor_names_file(path)} names {', '.join(names.values())}, "
+            f"but not {', '.join(missing_sensors)}"
+        )
+    return times, columns
+
+
+def _list_missing_sensors(tracks: Columns) -> list[str]:
+    return [name for name in SENSORS if name not in tracks and name != "velum"]
 
 
 def _read_mview(path: Path) -> EmaRecording:
@@ -124,7 +174,7 @@ def _read_mview(path: Path) -> EmaRecording:
         for name, record in sensors.items()
         for axis, track in zip("xyz", record["SIGNAL"].T)
     }
-    recording = _build_recording(np.arange(frame_count) / frame_rate, columns)
+    recording = _build_recording(path, np.arange(frame_count) / frame_rate, columns)
     audio = records.get("audio")
     if audio is None:
         return recording
@@ -189,18 +239,22 @@ def _read_table(path: Path) -> tuple[np.ndarray, Columns]:
             raise ValueError("it is empty")
         rows = np.loadtxt(lines, ndmin=2)
         return _split_est_rows(rows, [""] * (rows.shape[1] - 2))
+    if not names and articulographs.is_ndi_file(path):
+        return _name_sensors(path, *articulographs.read_ndi(path))
+    if inferred_name := next(filter(_is_inferred_column, header), None):
+        raise ValueError(f"its column {inferred_name} marks it as tubetalk's output, not measured")
     time_names = [
         name for name in header if _normalize_name(name) in SECONDS_PER_UNIT_BY_TIME_COLUMN
     ]
     if not time_names:
-        raise ValueError(f"it has no column named time, in seconds, beside {', '.join(names)}")
+        raise ValueError(f"it has no column named time, in seconds, among {len(header)} column(s)")
     values, _ = read_numeric_columns(path, [time_names[0], *names])
     values = values[np.argsort(values[:, 0], kind="stable")]
     times = values[:, 0] * SECONDS_PER_UNIT_BY_TIME_COLUMN[_normalize_name(time_names[0])]
     return times, dict(zip(names, values[:, 1:].T))
 
 
-def _build_recording(times: np.ndarray, columns: Columns) -> EmaRecording:
+def _build_recording(path: Path, times: np.ndarray, columns: Columns) -> EmaRecording:
     if invalid_count := np.count_nonzero(~np.isfinite(times)):
         raise ValueError(f"the time is missing or infinite in {invalid_count} of {len(times)} rows")
     if len(times) < 2:
@@ -212,13 +266,13 @@ def _build_recording(times: np.ndarray, columns: Columns) -> EmaRecording:
         raise ValueError(
             f"its rows are {frame_step:g} s apart: times must be in seconds, or named time_ms"
         )
-    tracks = {}
-    for sensor, coordinates in _group_columns_by_sensor(columns).items():
-        track = _interpolate_gaps(times, coordinates)
-        if np.isfinite(track).any():
-            tracks[sensor] = track
-    missing_sensors = [name for name in SENSORS if name not in tracks and name != "velum"]
-    if missing_sensors:
+    tracks = {
+        sensor: _interpolate_gaps(times, coordinates)
+        for sensor, coordinates in _group_columns_by_sensor(columns).items()
+    }
+    if "velum" in tracks and np.isnan(tracks["velum"]).all():  # an unused channel
+        del tracks["velum"]
+    if missing_sensors := _list_missing_sensors(tracks):
         raise ValueError(f"these sensors are missing: {', '.join(missing_sensors)}")
     axis_count = max(2, *(track.shape[1] for track in tracks.values()))
     for sensor, track in tracks.items():
@@ -227,7 +281,24 @@ def _build_recording(times: np.ndarray, columns: Columns) -> EmaRecording:
                 f"an axis of {sensor} is missing: it has {track.shape[1]} of {axis_count}"
             )
     positions = np.stack([tracks[sensor] for sensor in SENSORS if sensor in tracks], axis=1)
-    return EmaRecording(times, _orient_axes(positions))
+    positions = _orient_axes(positions)
+    faults = find_failed_sensors(dict(zip(SENSORS, positions.swapaxes(0, 1))))
+    for sensor, fault in faults.items():
+        _report_fault(path, sensor, fault)
+        positions[:, SENSORS.index(sensor)] = np.nan
+    return EmaRecording(times, positions[:, :-1] if "velum" in faults else positions)
+
+
+def _report_fault(path: Path, sensor: str, fault: str) -> None:
+    """Warn once for each directory and sensor, since a sensor fails for the rest of a session."""
+    if (path.parent, sensor) not in _reported_faults:
+        _reported_faults.add((path.parent, sensor))
+        logger.warning(
+            "%s: the sensor %s %s. It is left out of each file of this directory in which it fails",
+            path,
+            sensor,
+            fault,
+        )
 
 
 def _group_columns_by_sensor(columns: Columns) -> dict[str, np.ndarray]:
@@ -235,7 +306,9 @@ def _group_columns_by_sensor(columns: Columns) -> dict[str, np.ndarray]:
     axes_by_alias: dict[str, Columns] = defaultdict(dict)
     for name, track in columns.items():
         if match := _SENSOR_COLUMN.fullmatch(_normalize_name(name)):
-            axes_by_alias[match["alias"]][match["axis"]] = track
+            axes_by_alias[match["alias"]][match["axis"]] = (
+                track * MM_PER_UNIT[match["unit"] or "mm"]
+            )
     if "tm" in axes_by_alias and "tb" in axes_by_alias:  # with a tongue middle, tb is the back
         axes_by_alias["tongueback"] = axes_by_alias.pop("tb")
     coordinates_by_sensor = {}
@@ -270,14 +343,24 @@ def _measure_gaps(valid_times: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def _orient_axes(positions: np.ndarray) -> np.ndarray:
     """Select and sign the forward and up axes from the anatomy, since corpora differ in both."""
-    mean_positions = dict(zip(SENSORS, np.nanmean(positions, axis=0)))
+    tracks = {
+        sensor: track
+        for sensor, track in zip(SENSORS, positions.swapaxes(0, 1))
+        if np.isfinite(track).any()
+    }
+    back_sensor = "tongue_back" if "tongue_back" in tracks else "tongue_middle"
+    if absent_sensors := sorted({"upper_lip", "lower_lip", back_sensor} - tracks.keys()):
+        raise ValueError(
+            f"its axes cannot be oriented without a valid position of {', '.join(absent_sensors)}"
+        )
+    mean_positions = {sensor: np.nanmean(track, axis=0) for sensor, track in tracks.items()}
     upward = mean_positions["upper_lip"] - mean_positions["lower_lip"]
-    forward = mean_positions["lower_lip"] - mean_positions["tongue_back"]
+    forward = mean_positions["lower_lip"] - mean_positions[back_sensor]
     distance = np.linalg.norm(forward)
-    max_std = np.linalg.norm(np.nanstd(positions, axis=0), axis=1).max()
+    max_std = max(np.linalg.norm(np.nanstd(track, axis=0)) for track in tracks.values())
     if distance <= max_std:
         raise ValueError(
-            f"the distance from lower_lip to tongue_back ({distance:.3g}) is below a sensor's "
+            f"the distance from lower_lip to {back_sensor} ({distance:.3g}) is below a sensor's "
             f"standard deviation ({max_std:.3g}), so the positions are centered or normalized and "
             "their axes cannot be oriented: use the measured positions"
         )

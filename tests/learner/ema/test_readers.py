@@ -1,11 +1,13 @@
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 import scipy.io
+from scipy.ndimage import gaussian_filter1d
 
-from learner.ema.readers import read_ema
+from learner.ema.readers import SENSORS, is_measured_ema, read_ema
 from tests.helpers.synthetic_ema import (
     REST_POSITIONS,
     make_synthetic_ema,
@@ -162,3 +164,46 @@ def test_mview_phones_need_valid_times(tmp_path):
     write_mview_file(tmp_path / "a.mat", positions, False, np.zeros(99), [(0, np.nan, "T")])
     with pytest.raises(InputError, match="a.mat.*phone T"):
         read_ema(tmp_path / "a.mat")
+
+
+def make_smooth_positions(frame_count=200):
+    """Return (frames, 7, 2) positions that change slowly, as articulators do."""
+    _, positions = make_synthetic_ema(frame_count)
+    return REST_POSITIONS + 4 * gaussian_filter1d(positions - REST_POSITIONS, 4, axis=0)
+
+
+@pytest.mark.parametrize(("suffix", "mm_per_unit"), [("_mm", 1), ("_cm", 10), (" (m)", 1000)])
+def test_named_units_are_converted_to_mm(tmp_path, suffix, mm_per_unit):
+    positions = make_smooth_positions()
+    path = write_ema_table(tmp_path / "a.csv", positions / mm_per_unit)
+    path.write_text(re.sub("_[xy]", rf"\g<0>{suffix}", path.read_text()))
+    np.testing.assert_allclose(read_ema(path).positions, positions, atol=0.006)
+
+
+@pytest.mark.parametrize("sensor_index", [1, 3])
+@pytest.mark.parametrize(
+    ("noise_std_mm", "fault"),
+    [(0, "does not move"), (0.02, "does not move"), (2, "reports noise"), (np.nan, "has no valid")],
+)
+def test_a_failed_sensor_is_named_once_and_left_out(
+    tmp_path, caplog, sensor_index, noise_std_mm, fault
+):
+    positions = make_smooth_positions()
+    noise = noise_std_mm * np.random.default_rng(0).normal(size=(len(positions), 2))
+    positions[:, sensor_index] = REST_POSITIONS[sensor_index] + noise
+    recordings = [read_ema(write_ema_table(tmp_path / f"{name}.csv", positions)) for name in "ab"]
+    positions[:, sensor_index] = np.nan
+    for recording in recordings:
+        np.testing.assert_allclose(recording.positions, positions, atol=1e-4)
+    (message,) = caplog.messages
+    assert f"a.csv: the sensor {SENSORS[sensor_index]} {fault}" in message
+
+
+@pytest.mark.parametrize("column", ["clip_fit", "tube_F1_Hz", "r8_cm", "velum_opening_cm2"])
+def test_a_table_of_inferred_sensors_is_not_measured_ema(tmp_path, column):
+    path = write_ema_table(tmp_path / "a.csv", make_smooth_positions())
+    assert is_measured_ema(path)
+    path.write_text(path.read_text().replace("v_x,v_y", f"other,{column}"))
+    assert not is_measured_ema(path)
+    with pytest.raises(InputError, match=f"a.csv.*{column.lower()}.*tubetalk's output"):
+        read_ema(path)
