@@ -1,6 +1,7 @@
 """Tables of the transcripts and speakers of many recordings. Each is parsed once per version."""
 
 import functools
+import logging
 import math
 import os
 import re
@@ -18,6 +19,8 @@ from learner.storage.delimited import find_header, read_rows
 from learner.storage.discovery import RECORDING_SUFFIXES
 from trm.errors import InputError
 from trm.file_format import read_text
+
+logger = logging.getLogger(__name__)
 
 # The names that a table with a header may give its columns, in order of preference.
 ID_COLUMNS = ("id", "clip", "file_name", "filename", "file", "path")
@@ -145,17 +148,20 @@ def _select_transcript(text: str, third_column: str = "") -> str:
 
 def _read_common_voice(path: Path) -> dict[str, Turn]:
     """Return the row of each file's stem. Cells are not quoted, so a double quote is only text."""
-    lines = iter(re.split("\r\n?|\n", read_text(path)))
-    for line in lines:
-        header = [name.strip(' "').lower() for name in line.split("\t")]
-        if "path" in header and "sentence" in header:
-            break
-    rows = {}
-    for line in lines:
-        cells = [_unquote_cell(cell) for cell in line.split("\t")]
-        file_name, row = _make_row(dict(zip(header, cells)), ["path", "client_id", "sentence"])
-        rows[os.path.splitext(os.path.basename(file_name))[0]] = row
-    return rows
+    columns = ("path", "client_id", "sentence")
+    header = find_header(path, lambda name: name in columns)
+    if "path" not in header or "sentence" not in header:
+        logger.warning("%s: is not used, because it lacks the column path or sentence", path)
+        return {}
+    text = read_text(path)
+    if "\t" in text:
+        cell_rows = (map(_unquote_cell, line.split("\t")) for line in re.split("\r\n?|\n", text))
+        named_rows = (dict(zip(header, cells)) for cells in cell_rows)
+    else:  # saved by a spreadsheet
+        names = [name for name in columns if name in header]
+        named_rows = (dict(zip(names, cells)) for _, cells in read_rows(path, names))
+    rows = (_make_row(cells_by_name, columns) for cells_by_name in named_rows)
+    return {os.path.splitext(os.path.basename(file_name))[0]: row for file_name, row in rows}
 
 
 def _unquote_cell(cell: str) -> str:

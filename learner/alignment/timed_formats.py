@@ -15,7 +15,7 @@ from trm.file_format import read_text
 MAX_TABLE_HEADER_ROWS = 3
 FAVE_ANNOTATION_SPEAKERS = ("noise", "style")
 
-_TIME = re.compile(r"(?:\d{1,3}:){0,2}(?:\d{1,9}(?:[.,]\d*)?|\.\d+)")
+_TIME = re.compile(r"(?:\d{1,3}:){0,2}(?:\d{1,9}(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?")
 _CUE_TIMES = re.compile(rf"\s*({_TIME.pattern})\s*-{{1,2}}>\s*({_TIME.pattern})(?:\s.*)?")
 _VOICE_TAG = re.compile(r"<v(?:\.[\w.-]+)?\s+([^<>]+)>")
 _STYLE_TAG = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
@@ -141,8 +141,13 @@ def parse_utterance_table(path: Path, text: str) -> list[Utterance] | None:
     for delimiter in "\t;,":
         rows = [_split_table_row(line, delimiter) for _, line in lines[: MAX_TABLE_HEADER_ROWS + 1]]
         if any(rows):
-            header_row_count = len(list(itertools.takewhile(lambda row: row is None, rows)))
-            return _parse_table_rows(path, lines[header_row_count:], delimiter)
+            # A row with a time is data, and so an error if it is invalid.
+            first_index = next(
+                index
+                for index, (_, line) in enumerate(lines)
+                if rows[index] or any(map(_TIME.fullmatch, line.split(delimiter)[1:-1]))
+            )
+            return _parse_table_rows(path, lines[first_index:], delimiter)
     return None
 
 
@@ -152,7 +157,7 @@ def _parse_table_rows(path: Path, lines: list[tuple[int, str]], delimiter: str) 
         if (row := _split_table_row(line, delimiter)) is None:
             raise InputError(
                 f"{path}, line {number}: expected a speaker, a start, an end and a text, "
-                f"as in the rows above, but found {line!r:.60}"
+                f"as in the other rows, but found {line!r:.60}"
             )
         rows.append((number, *row))
     # The name identifies a speaker across recordings, unless several codes share it.

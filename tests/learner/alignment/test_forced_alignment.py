@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 import soundfile
 
-from learner.alignment.forced_alignment import AlignmentError, align_blocks, align_transcript
+from learner.alignment import utterance_alignment
+from learner.alignment.forced_alignment import (
+    AlignmentError,
+    align_blocks,
+    align_recording,
+    align_transcript,
+)
 from learner.alignment.layouts import find_transcript
+from learner.alignment.user_dictionary import UserDictionary
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE, count_frames
 from learner.corpus.clips import read_clips
@@ -118,3 +125,75 @@ def test_speech_that_the_transcript_omits_is_not_a_pause(real_path):
     alignment = align_transcript(np.concatenate([samples, other]), find_transcript(real_path))
     assert alignment.words[-1].end < len(samples) / SAMPLE_RATE
     assert "spn" in [phone.label for phone in alignment.phones]
+
+
+@pytest.mark.parametrize(
+    "transcript",
+    [
+        "she owns (smiles) nine (yellow) roses (nods)",
+        "Tom: (she owns 9) yellow (laughs) (roses)",
+    ],
+)
+def test_parenthesized_words_are_aligned_only_if_spoken(sentence, transcript):
+    assert_words_match(align_transcript(sentence[0], transcript).words, sentence[1])
+
+
+def test_reading_of_a_number_continues_in_the_next_window(monkeypatch):
+    samples, expected = synthesize_words("seven hundred and fifty roses")
+    monkeypatch.setattr(utterance_alignment, "WINDOW_FRAMES", 250)
+    monkeypatch.setattr(utterance_alignment, "LOOKAHEAD_FRAMES", 80)
+    assert_words_match(align_transcript(samples, "750 roses").words, expected)
+
+
+def test_last_phone_ends_where_its_sound_does():
+    samples, (word,) = synthesize_words("them")
+    samples = samples[: round(word.end * SAMPLE_RATE)]
+    # A faint echo of the nasal, which the acoustic model takes for the nasal itself.
+    echo = 0.01 * np.tile(samples[-800:], 5)
+    phones = align_transcript(np.concatenate([samples, echo]), "them").phones
+    assert [phone.label for phone in phones[-2:]] == ["M", ""]
+    assert phones[-2].end == pytest.approx(word.end, abs=0.05)
+
+
+def test_user_dictionary_replaces_pronunciations_for_its_call_only(sentence, tmp_path):
+    (tmp_path / "a.txt").write_text(SENTENCE)
+    dictionary = UserDictionary({"roses": [("R", "OW1", "Z", "IH0", "S")]}, "0123")
+    alignments = [
+        align_recording(tmp_path / "a.wav", sentence[0], dictionary=each)
+        for each in (dictionary, None)
+    ]
+    last_phones = [[phone.label for phone in each.phones if phone.label][-1] for each in alignments]
+    assert last_phones == ["S", "Z"]
+
+
+def test_overlapping_utterances_are_aligned_and_a_failure_loses_no_other(
+    sentence, tmp_path, caplog
+):
+    samples, words = sentence
+    duration = len(samples) / SAMPLE_RATE
+    samples = np.concatenate([np.zeros(SAMPLE_RATE, np.float32), samples, samples])
+    first, second = shift_intervals(words, 1), shift_intervals(words, 1 + duration)
+    rows = [
+        ("B", 1 + duration, 99, SENTENCE),
+        ("A", 0, 0.1, 3 * f"{SENTENCE} "),
+        ("A", 1, 1 + 2 * duration, 2 * f"{SENTENCE} "),
+    ]
+    (tmp_path / "a.txt").write_text("\n".join("\t".join(map(str, row)) for row in rows))
+    alignment = align_recording(tmp_path / "a.wav", iter(np.array_split(samples, 7)))
+    assert_words_match([each for each in alignment.words if each.speaker == "A"], first + second)
+    assert_words_match([each for each in alignment.words if each.speaker == "B"], second)
+    assert alignment.phones[0][:3] == (0, 0.1, "spn")
+    assert [phone.label for phone in alignment.phones].count("AY1") == 1
+    assert "1 of the 3 utterances in a.txt were not aligned" in caplog.text
+
+
+def test_subtitles_in_another_language_are_named_and_not_used(sentence, tmp_path, caplog):
+    (tmp_path / "a.srt").write_text("0:00,0 --> 0:02,0\nEinst stritten sich Nordwind und Sonne")
+    assert align_recording(tmp_path / "a.wav", sentence[0]) is None
+    assert "a.srt is not used" in caplog.text
+
+
+def test_alignment_needs_no_writable_cache(sentence, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text(SENTENCE)
+    monkeypatch.setenv("TUBETALK_CACHE", str(tmp_path / "a.txt" / "cache"))
+    assert_words_match(align_recording(tmp_path / "a.wav", sentence[0]).words, sentence[1])

@@ -1,6 +1,12 @@
 import pytest
 
-from learner.alignment.layouts import find_transcript, get_speaker_names
+from learner.alignment import corpus_tables
+from learner.alignment.layouts import (
+    find_transcript,
+    get_speaker_names,
+    list_annotation_paths,
+    read_transcript,
+)
 from trm.errors import InputError
 
 
@@ -79,3 +85,72 @@ def test_row_of_another_speaker_is_not_used(tmp_path):
     (tmp_path / "ann").mkdir()
     (tmp_path / "transcript.txt").write_text("ann/01.wav|One")
     assert find_transcript(tmp_path / "bob/01.wav") is None
+
+
+TWO_SPEAKER_CORPORA = {
+    "common voice": (
+        ["clips/one.mp3", "clips/two.mp3"],
+        {
+            "validated.tsv": 'client_id\tpath\tsentence\nann\tone.mp3\t"Yes\nbob\ttwo.mp3\tNo\n',
+        },
+    ),
+    "common voice from a spreadsheet": (
+        ["clips/one.mp3", "clips/two.mp3"],
+        {"dev.tsv": "client_id;path;sentence\nann;one.mp3;Yes\nbob;two.mp3;No\n"},
+    ),
+    "vctk": (
+        ["wav48/ann/ann_001_mic1.flac", "wav48/bob/bob_001.wav"],
+        {"txt/ann/ann_001.txt": "Yes\n", "txt/bob/bob_001.txt": "No\n"},
+    ),
+    "kaldi": (
+        ["audio/one.wav", "audio/two.sph"],
+        {
+            "data/train/wav.scp": "u1 ../../audio/one.wav\nu2 touch ran; sph2pipe /old/two.sph |\n",
+            "data/train/text": "u1 Yes\nu2 No\n",
+            "data/train/utt2spk": "u1 ann\nu2 bob\n",
+        },
+    ),
+    "table": (["one.wav", "two.wav"], {"metadata.csv": "id,speaker,text\none,ann,Yes\ntwo,bob,No"}),
+    "pipes": (["one.wav", "two.wav"], {"metadata.csv": "id|speaker|text\none|ann|Yes\ntwo|bob|No"}),
+}
+
+
+def write_files(directory, contents):
+    for name, content in contents.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(content)
+
+
+@pytest.mark.parametrize("layout", TWO_SPEAKER_CORPORA)
+def test_corpus_gives_each_recording_its_speaker(tmp_path, monkeypatch, layout):
+    monkeypatch.chdir(tmp_path)
+    names, contents = TWO_SPEAKER_CORPORA[layout]
+    write_files(tmp_path, contents)
+    paths = [tmp_path / name for name in names]
+    assert [find_transcript(path).strip('"') for path in paths] == ["Yes", "No"]
+    assert get_speaker_names(paths) == ["ann", "bob"]
+    listed_paths = {listed for path in paths for listed in list_annotation_paths(path)}
+    assert {tmp_path / name for name in contents} <= listed_paths
+    assert not list(tmp_path.rglob("ran"))
+
+
+def test_speakers_of_two_corpora_are_kept_apart(tmp_path):
+    write_files(tmp_path, {f"{name}/metadata.csv": "id,speaker\na,s1" for name in "xy"})
+    assert get_speaker_names([tmp_path / "x/a.wav", tmp_path / "y/a.wav"]) == ["x/s1", "y/s1"]
+
+
+def test_kaldi_segments_are_utterances_and_are_parsed_once(tmp_path, monkeypatch):
+    contents = {"wav.scp": "r a.wav", "text": "u1 Yes\nu2 No", "utt2spk": "u1 ann\nu2 bob"}
+    write_files(tmp_path, contents | {"segments": "u2 r 2.5 3\nu1 r 0.5 1"})
+    expected = (((("ann", "Yes"),), 0.5, 1), ((("bob", "No"),), 2.5, 3))
+    assert read_transcript(tmp_path / "a.wav").utterances == expected
+    monkeypatch.delattr(corpus_tables, "read_text")
+    assert read_transcript(tmp_path / "b.wav") is None
+
+
+def test_pattern_takes_the_speaker_from_the_file_name(tmp_path):
+    paths = [tmp_path / "m01ae.wav", tmp_path / "w12iy.wav"]
+    assert get_speaker_names(paths, r"^\w\d+") == ["m01", "w12"]
+    assert get_speaker_names(paths, r"(\w)(?P<speaker>\d+)") == ["01", "12"]
+    with pytest.raises(InputError, match="w12iy.wav: the speaker pattern"):
+        get_speaker_names(paths, r"^(m\d+)")

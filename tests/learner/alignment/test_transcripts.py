@@ -1,7 +1,7 @@
 import pytest
 
 from learner.alignment.pronunciation import Lexicon, load_lexicon, strip_stress
-from learner.alignment.transcripts import is_english, split_words
+from learner.alignment.transcripts import is_english, parse_phrases, split_words
 
 
 @pytest.mark.parametrize(
@@ -14,6 +14,10 @@ from learner.alignment.transcripts import is_english, split_words
         ("$1 or £5.50 & 2.05%", "one dollar or five pounds fifty and two point zero five percent"),
         ("at 9:05 dial 007", "at nine oh five dial zero zero seven"),
         ("so [cough] <unk> of\u00adten", "so often"),
+        ("$5 million or £1.5bn", "five million dollars or one point five billion pounds"),
+        ("-5, −2 or 3-5 in COVID-19", "minus five minus two or three five in covid nineteen"),
+        (".5 of $0.25", "point five of twenty five cents"),
+        ("so (laughs) &=sighs (0.5) *coughs* (be)cause (he left)", "so cause he left"),
     ],
 )
 def test_transcripts_are_split_into_spoken_words(transcript, expected):
@@ -52,3 +56,25 @@ def test_unlisted_words_are_guessed_by_analogy(word, expected):
 def test_word_without_vowels_is_spelled_and_other_scripts_are_not_guessed():
     assert " ".join(load_lexicon().predict_pronunciation("bxq")) == "B IY1 EH1 K S K Y UW1"
     assert load_lexicon().predict_pronunciation("мир") == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "reading"),
+    [
+        ("750", "seven hundred and fifty"),
+        ("750", "seven fifty"),
+        ("100", "a hundred"),
+        ("1,200", "twelve hundred"),
+        ("1984", "one thousand nine hundred eighty four"),
+        ("2005", "twenty oh five"),
+        ("0.05", "point oh five"),
+        ("$5.50", "five dollars and fifty cents"),
+        ("9:00", "nine"),
+        ("May 5", "the fifth"),
+        ("1½", "and a half"),
+        ("3-5", "to five"),
+        ("(he left)", ""),
+    ],
+)
+def test_usual_readings_are_alternatives(text, reading):
+    assert tuple(reading.split()) in parse_phrases(text)[-1]

@@ -59,3 +59,33 @@ def test_every_phone_name_maps_to_itself():
 )
 def test_stress_is_read_in_each_alphabet(label, alphabet, expected):
     assert Interval(0, 1, label, alphabet).stress == expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("sil_S ay_S hh_B AE1_I d_E", "pau ay hh ae d"),
+        ("ʃ_B i_E", "sh iy"),
+        ("[SIL] AY1 {sp} (pause) [UNK]", "pau ay pau pau ?"),
+        ("TH,S,s AH0,AO1*,s D,sil,d sil,AH0,a", "s ao pau ax"),
+    ],
+)
+def test_markup_is_not_part_of_the_phone(labels, expected):
+    assert read_phones(labels) == expected
+
+
+@pytest.mark.parametrize(
+    "labels",
+    ["P a V i T e S o M u K EU", "B a D i V u S o", "sh eng1 b ao4 d eng3 zh ou1 h ao3 f eng1"],
+)
+def test_no_alphabet_is_forced_on_labels_that_fit_none(labels):
+    assert set(read_phones(labels).split()) == {"?"}
+
+
+def test_noises_and_notes_do_not_count_against_an_alphabet():
+    assert read_phones("spn {NS} <unk> closure burst AA1") == "? ? ? ? ? aa"
+
+
+def test_tier_without_an_arpabet_vowel_has_the_ipa_vowel_y():
+    assert read_phones("p y") == "p ?"
+    assert read_phones("p y uw") == "p y uw"

@@ -4,7 +4,7 @@ import soundfile
 from parselmouth.praat import call
 
 from learner.labels import formats as label_formats
-from learner.labels.formats import find_phones, find_tier, find_words
+from learner.labels.formats import find_other_tiers, find_phones, find_tier, find_words
 from learner.labels.intervals import Interval, label_frames
 from learner.labels.textgrid import encode_textgrid
 from trm.errors import InputError
@@ -109,3 +109,42 @@ def test_recognized_phones_do_not_hide_other_labels(tmp_path, label_format):
     name, content = LABEL_FILES[label_format]
     (tmp_path / name).write_bytes(content.encode())
     assert [interval.phone for interval in find_phones(recording)] == ["pau", "t", "iy"]
+
+
+def write_phone_tiers(directory, **labels_by_clip):
+    for clip, labels in labels_by_clip.items():
+        phones = [Interval(index, index + 1, label) for index, label in enumerate(labels.split())]
+        content = encode_textgrid({"phones": phones}, len(phones))
+        (directory / f"{clip}.TextGrid").write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("labels", "other_labels", "expected"),
+    [
+        ("p y", ["p y uw", "y eh s"], ["p", "y"]),
+        ("ɲ a", ["ʁ y", "p ø"], [None, "aa"]),
+        ("ɲ a", ["ɹ i", "θ ɪ n"], ["n", "aa"]),
+        ("S N", ["S I p", "s V N"], ["sh", "ng"]),
+        ("b ao1", ["b ao4", "sh eng1", "zh ou1"], [None, None]),
+        ("DH AH0", ["ʁ y", "p ø"], ["dh", "ax"]),
+    ],
+)
+def test_directory_decides_the_alphabet_of_a_short_tier(tmp_path, labels, other_labels, expected):
+    write_phone_tiers(tmp_path, a=labels, **dict(zip("bcd", other_labels)))
+    assert [interval.phone for interval in find_phones(tmp_path / "a.wav")] == expected
+
+
+def test_declared_alphabet_is_used(tmp_path):
+    write_phone_tiers(tmp_path, a="S V N")
+    assert find_phones(tmp_path / "a.wav", alphabet="sampa")[0].phone == "sh"
+
+
+def test_tiers_keep_their_speakers(tmp_path):
+    word = [Interval(0.1, 0.5, "tea")]
+    tiers = {"A - phones": TEA, "B - phones": TEA, "A - words": word, "B - Style": word}
+    recording = write_textgrid(tmp_path, tiers)
+    phones = find_phones(recording, keep_overlaps=True)
+    assert [phone.speaker for phone in phones] == ["", "A", "B", "A", "B"]
+    assert [word.speaker for word in find_words(recording)] == ["A"]
+    ((name, (interval,)),) = find_other_tiers(recording).items()
+    assert (name, interval.label, interval.speaker) == ("style", "tea", "B")
