@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from learner.alignment.forced_alignment import AlignmentError, align_recording
+from learner.alignment.generated_textgrids import has_stale_textgrid
 from learner.audio.augmentation.degradation import DEGRADATION_PROBABILITY, apply_random_degradation
 from learner.audio.augmentation.variants import sample_variant
 from learner.audio.frontend import AudioFeatures, extract_features
@@ -150,7 +151,8 @@ def _find_phone_intervals(
 ) -> list[Interval]:
     if not supervision.uses_labels:
         return []
-    intervals = find_phones(path, len(samples) / SAMPLE_RATE)
+    use_generated = not has_stale_textgrid(path)
+    intervals = find_phones(path, len(samples) / SAMPLE_RATE, use_generated=use_generated)
     if intervals is None and supervision.aligns_transcripts:
         try:
             alignment = align_recording(path, samples)

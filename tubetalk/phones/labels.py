@@ -1,20 +1,17 @@
 """The phones and words of a recording: from label files, else its transcript, else recognized."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from learner.alignment.forced_alignment import (
-    Alignment,
-    AlignmentError,
-    align_blocks,
-    align_recording,
-)
-from learner.alignment.layouts import find_transcript
+from learner.alignment.forced_alignment import align_recording
+from learner.alignment.generated_textgrids import has_stale_textgrid
+from learner.alignment.user_dictionary import UserDictionary
 from learner.audio.mel import SAMPLE_RATE
+from learner.labels.alphabets import Alphabet
 from learner.labels.formats import RECOGNIZED_TIER, find_phones, find_tier, find_words
 from learner.labels.intervals import Interval
 from trm.errors import InputError
@@ -32,6 +29,7 @@ class Labels(NamedTuple):
         source: of `phones`. Recognized phones that were saved to a file are still "recognized".
         guessed_words: the predicted phones of each aligned word that is not in the dictionary.
         is_stored: whether `phones` were read from a label file.
+        failures: the error message of each utterance that could not be aligned.
     """
 
     phones: list[Interval]
@@ -39,6 +37,7 @@ class Labels(NamedTuple):
     source: LabelSource
     guessed_words: Mapping[str, str] = {}
     is_stored: bool = False
+    failures: Sequence[str] = ()
 
 
 def resolve_labels(
@@ -47,6 +46,10 @@ def resolve_labels(
     recognize: Callable[[Iterable[np.ndarray]], list[Interval]],
     *,
     tier: str | None = None,
+    alphabet: Alphabet | None = None,
+    dictionary: UserDictionary | None = None,
+    speakers: Collection[str] | None = None,
+    keep_overlaps: bool = False,
     use_files: bool = True,
     use_transcript: bool = True,
     best_effort: bool = False,
@@ -58,35 +61,91 @@ def resolve_labels(
         audio: (samples,) at 16 kHz, or consecutive blocks, of which only a window is held.
         recognize: `PhoneRecognizer.recognize_blocks`, called only if there is no other source.
         tier: the TextGrid tier to read in place of the phones.
+        alphabet: that of the user's label files. None detects it.
+        dictionary: the user's pronunciations, for aligning the transcript.
+        speakers: align only the utterances of these speakers, whose channel `audio` is.
+        keep_overlaps: also return the phones during which another speaker talks.
         use_files, use_transcript: False skips that source.
         best_effort: also take the words from the first source that has them, and log an
             InputError of a label file or the transcript as a warning. `audio` must be an array.
     """
     duration_seconds = len(audio) / SAMPLE_RATE if isinstance(audio, np.ndarray) else None
-    phones: list[Interval] | None = None
+    stored: Labels | None = None
     words: list[Interval] = []
     try:
         if path and use_files:
-            if tier:
-                phones = find_tier(path, tier, duration_seconds)
-            else:
-                phones = find_phones(path, duration_seconds)
-            if phones is not None or best_effort:
-                words = find_words(path) or []
-        needs_alignment = phones is None or (best_effort and not words)
-        if path and use_transcript and needs_alignment and (alignment := _align(path, audio)):
-            words = words or alignment.words
-            if phones is None:
-                return Labels(alignment.phones, words, "aligned", alignment.guessed_words)
+            stored = read_stored_labels(
+                path,
+                duration_seconds,
+                tier=tier,
+                alphabet=alphabet,
+                dictionary=dictionary,
+                keep_overlaps=keep_overlaps,
+            )
+            if stored:
+                words = stored.words
+            elif best_effort:
+                use_generated = not has_stale_textgrid(path, dictionary)
+                words = find_words(path, use_generated=use_generated) or []
+        if path and use_transcript and (stored is None or (best_effort and not words)):
+            alignment = align_recording(
+                path, audio, dictionary=dictionary, speakers=speakers, keep_overlaps=keep_overlaps
+            )
+            if alignment:
+                words = words or alignment.words
+                if stored is None:
+                    return Labels(
+                        words if _get_tier_kind(tier) == "words" else alignment.phones,
+                        words,
+                        "aligned",
+                        alignment.guessed_words,
+                        failures=alignment.failures,
+                    )
     except InputError as error:
         if not best_effort:
             raise
         logger.warning("some labels are not shown: %s", error)
-    if path and phones is not None:
-        source: LabelSource = "recognized" if is_recognized_tier(path, phones) else "file"
-        return Labels(phones, words, source, is_stored=True)
+    if stored:
+        return stored._replace(words=words)
     blocks = [audio] if isinstance(audio, np.ndarray) else audio
     return Labels(recognize(blocks), words, "recognized")
+
+
+def read_stored_labels(
+    path: Path,
+    duration_seconds: float | None = None,
+    *,
+    tier: str | None = None,
+    alphabet: Alphabet | None = None,
+    dictionary: UserDictionary | None = None,
+    keep_overlaps: bool = False,
+) -> Labels | None:
+    """Return the labels in the files beside a recording, or None. See `resolve_labels`.
+
+    A TextGrid that tubetalk wrote comes after the user's files, and is ignored if its recording,
+    its transcript or `dictionary` has changed since.
+    """
+    use_generated = not has_stale_textgrid(path, dictionary)
+    kind = _get_tier_kind(tier)
+    phones = None
+    if tier and (use_generated or kind not in ("phones", "words")):
+        phones = find_tier(path, tier, duration_seconds, alphabet=alphabet)
+    elif kind == "words":
+        return None
+    # `find_tier` leaves out the phones that overlap another speaker's.
+    if phones is None or (kind == "phones" and len({each.speaker for each in phones} - {""}) > 1):
+        phones = find_phones(
+            path,
+            duration_seconds,
+            alphabet=alphabet,
+            keep_overlaps=keep_overlaps,
+            use_generated=use_generated,
+        )
+    if phones is None:
+        return None
+    words = find_words(path, use_generated=use_generated) or []
+    source: LabelSource = "recognized" if is_recognized_tier(path, phones) else "file"
+    return Labels(phones, words, source, is_stored=True)
 
 
 def is_recognized_tier(recording: Path, intervals: Sequence[Interval]) -> bool:
@@ -97,12 +156,5 @@ def is_recognized_tier(recording: Path, intervals: Sequence[Interval]) -> bool:
         return False
 
 
-def _align(path: Path, audio: np.ndarray | Iterable[np.ndarray]) -> Alignment | None:
-    """Align the recording's transcript, if it has one. Only an array's alignment is cached."""
-    if isinstance(audio, np.ndarray):
-        return align_recording(path, audio)
-    transcript = find_transcript(path)
-    try:
-        return align_blocks(audio, transcript) if transcript else None
-    except AlignmentError as error:
-        raise AlignmentError(f"{path}: {error}") from None
+def _get_tier_kind(tier: str | None) -> str:
+    return (tier or "").strip().lower()

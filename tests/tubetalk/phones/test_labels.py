@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from learner.alignment.generated_textgrids import compute_provenance
+from learner.alignment.user_dictionary import read_dictionary
 from learner.labels.formats import RECOGNIZED_TIER
 from learner.labels.intervals import Interval
+from learner.labels.provenance import add_provenance
 from learner.labels.textgrid import encode_textgrid
 from tests.helpers.spoken_sentences import synthesize_words
 from trm.errors import InputError
@@ -64,3 +67,37 @@ def test_damaged_label_file_is_an_error_unless_best_effort(path, samples):
     with pytest.raises(InputError, match="clip.TextGrid"):
         resolve_labels(path, samples, recognize)
     assert resolve_labels(path, samples, recognize, best_effort=True).phones == RECOGNIZED_PHONES
+
+
+def write_generated_textgrid(path):
+    tiers = {"words": [Interval(0, 0.2, "ah")], "phones": FILE_PHONES}
+    content = add_provenance(encode_textgrid(tiers, 0.2), compute_provenance(path))
+    path.with_suffix(".TextGrid").write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("tier", "expected"), [(None, ["SH", "IY1"]), ("phones", ["SH", "IY1"]), ("words", ["she"])]
+)
+def test_generated_textgrid_is_used_until_its_transcript_changes(path, samples, tier, expected):
+    path.write_bytes(b"audio")
+    path.with_suffix(".txt").write_text("ah")
+    write_generated_textgrid(path)
+    assert resolve_labels(path, samples, recognize, tier=tier).is_stored
+    path.with_suffix(".txt").write_text("she")
+    labels = resolve_labels(path, samples, recognize, tier=tier)
+    assert [phone.label for phone in labels.phones if phone.label] == expected
+
+
+def test_user_labels_precede_a_generated_textgrid(path, samples):
+    path.write_bytes(b"audio")
+    write_generated_textgrid(path)
+    path.with_suffix(".lab").write_text("0 0.2 OW")
+    assert resolve_labels(path, samples, recognize).phones == [Interval(0, 0.2, "OW")]
+
+
+def test_alphabet_and_dictionary_are_passed_on(path, samples):
+    assert resolve_labels(path, samples, recognize, alphabet="other").phones[0].phone is None
+    path.with_name("words.dict").write_text("she SH IH1\n")
+    dictionary = read_dictionary(path.with_name("words.dict"))
+    labels = resolve_labels(path, samples, recognize, dictionary=dictionary, use_files=False)
+    assert [phone.label for phone in labels.phones if phone.label] == ["SH", "IH1"]
