@@ -1,7 +1,10 @@
 """Choosing the channel of a recording that holds its speech."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
+from learner.audio.io.resampling import Chunk
 from learner.audio.mel import SAMPLE_RATE
 from learner.audio.numerics import compute_power, compute_scaled_fft
 from trm.errors import InputError
@@ -9,6 +12,12 @@ from trm.errors import InputError
 TIED_ENERGY_RATIO = 0.999  # of channels this close to the loudest, the first is chosen
 SILENT_ENERGY_RATIO = 1e-4  # -40 dB relative to the loudest channel
 MIN_SQUARED_CORRELATION = 0.5  # between two channels that carry the same waveform
+
+# A clipped channel has many samples near its peak, whereas speech has only a few.
+NEAR_PEAK_RATIO = 0.97
+MIN_CLIPPED_COUNT = 16
+MIN_CLIPPED_COUNT_RATIO = 5  # to the channel with the fewest
+CLIPPED_FRAME_PEAK_RATIO = 0.8  # of a frame's peak to the channel's, after resampling
 
 FRAME_LENGTH = 512  # samples: 32 ms
 WINDOW_FRAME_COUNT = 8  # levels are compared over 256 ms, far longer than a delay between channels
@@ -39,6 +48,19 @@ class ChannelAnalyzer:
         self._sums = np.zeros(channel_count)
         self._products = np.zeros((channel_count, channel_count))
         self._band_powers: list[np.ndarray] = []
+        self._frame_peaks: list[np.ndarray] = []
+        self._chunk_peaks: list[np.ndarray] = []
+        self._near_peak_counts: list[np.ndarray] = []
+
+    def count_clipped_samples(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """Inspect and yield `chunks` at their own rate, since resampling hides clipping."""
+        for chunk in chunks:
+            magnitudes = np.abs(chunk.samples.T, order="C")
+            peaks = magnitudes.max(axis=1)
+            self._chunk_peaks.append(peaks)
+            is_near_peak = magnitudes > NEAR_PEAK_RATIO * peaks[:, None]
+            self._near_peak_counts.append(np.array([*map(np.count_nonzero, is_near_peak)]))
+            yield chunk
 
     def add_block(self, block: np.ndarray) -> None:
         channels = np.ascontiguousarray(block.T)
@@ -46,34 +68,59 @@ class ChannelAnalyzer:
         self._sums += channels.sum(axis=1, dtype=np.float64)
         widened = channels.astype(np.float64)  # a DC offset may be far above the signal
         self._products += widened @ widened.T
-        self._band_powers.append(_compute_band_powers(channels))
+        frame_count = len(block) // FRAME_LENGTH
+        frames = channels[:, : frame_count * FRAME_LENGTH].reshape(len(channels), -1, FRAME_LENGTH)
+        self._band_powers.append(_compute_band_powers(frames))
+        self._frame_peaks.append(abs(frames).max(axis=-1))
 
     def select_channel(self) -> int:
-        """Return the index of the loudest channel.
+        """Return the index of the loudest channel or, if that is clipped, of a clean copy.
 
         Raises InputError unless every other channel is silent or carries the same sound.
         """
         covariance = self._products - np.outer(self._sums, self._sums) / max(self._sample_count, 1)
         energy = np.diag(covariance).clip(min=0)
         loudest = int((energy >= TIED_ENERGY_RATIO * energy.max()).argmax())
+        is_audible = energy > SILENT_ENERGY_RATIO * energy[loudest]
+        is_clipped = self._find_clipped_channels(is_audible)
         band_powers = np.concatenate(self._band_powers, axis=1)
-        for index in np.flatnonzero(energy > SILENT_ENERGY_RATIO * energy[loudest]).tolist():
-            squared_correlation = covariance[loudest, index] ** 2 / energy[index] / energy[loudest]
+        frame_peaks = np.concatenate(self._frame_peaks, axis=1)[is_clipped]
+        max_peaks = CLIPPED_FRAME_PEAK_RATIO * frame_peaks.max(axis=1, keepdims=True, initial=0)
+        unclipped_powers = band_powers[:, (frame_peaks < max_peaks).all(axis=0)]
+
+        def is_one_source(first: int, second: int) -> bool:
+            squared_correlation = covariance[first, second] ** 2 / energy[first] / energy[second]
             is_correlated = squared_correlation >= MIN_SQUARED_CORRELATION
-            if index != loudest and not _is_one_source(
-                band_powers[[loudest, index]], is_correlated
-            ):
+            # Clipping changes the balance of two copies, so clipped frames are not compared.
+            powers = unclipped_powers if is_correlated else band_powers
+            return _is_one_source(powers[[first, second]], is_correlated)
+
+        others = [index for index in np.argsort(-energy).tolist() if index != loudest]
+        others = [index for index in others if is_audible[index]]
+        for index in others:
+            if not is_one_source(loudest, index):
                 raise InputError(
                     f"its channels {loudest + 1} and {index + 1} hold different speakers or "
                     f"signals: select one with `channel` 1..{self.channel_count}"
                 )
-        return loudest
+        if not is_clipped[loudest]:
+            return loudest
+        clean_indices = (index for index in others if not is_clipped[index])
+        return next((index for index in clean_indices if is_one_source(index, loudest)), loudest)
+
+    def _find_clipped_channels(self, is_audible: np.ndarray) -> np.ndarray:
+        """Return (channels,) flags of those that are clipped far more than another audible one."""
+        peaks = np.array(self._chunk_peaks)
+        has_peak = peaks >= NEAR_PEAK_RATIO * peaks.max(axis=0)
+        counts = (np.array(self._near_peak_counts) * has_peak).sum(axis=0)
+        fewest_count = counts[is_audible].min(initial=counts.max())
+        return is_audible & (
+            counts >= max(MIN_CLIPPED_COUNT, MIN_CLIPPED_COUNT_RATIO * fewest_count)
+        )
 
 
-def _compute_band_powers(channels: np.ndarray) -> np.ndarray:
-    """Return the (channels, frames, bands) power of (channels, samples)."""
-    frame_count = channels.shape[1] // FRAME_LENGTH
-    frames = channels[:, : frame_count * FRAME_LENGTH].reshape(len(channels), -1, FRAME_LENGTH)
+def _compute_band_powers(frames: np.ndarray) -> np.ndarray:
+    """Return the (channels, frames, bands) power of (channels, frames, FRAME_LENGTH) samples."""
     edges = BAND_EDGES_HZ * FRAME_LENGTH // SAMPLE_RATE
     window = FRAME_LENGTH * np.hanning(FRAME_LENGTH).astype(np.float32)
     spectra = compute_scaled_fft(frames * window, FRAME_LENGTH)[..., : edges[-1]]

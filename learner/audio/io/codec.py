@@ -142,7 +142,7 @@ def _iterate_mono_blocks(
     if channel is None and channel_count > 1:
         analyzer = ChannelAnalyzer(channel_count)
         buffered_blocks, total_bytes = [], 0
-        for block in resample_chunks(chunks):
+        for block in resample_chunks(analyzer.count_clipped_samples(chunks)):
             analyzer.add_block(block)
             buffered_blocks.append(block)
             total_bytes += block.nbytes

@@ -13,6 +13,7 @@ import numpy as np
 import soundfile
 from av.container import InputContainer
 
+from learner.audio.io.pcm import iterate_padded_chunks
 from learner.audio.io.resampling import CHUNK_SIZE, Chunk, check_duration
 from learner.audio.io.timeline import (
     TOLERANCE_SECONDS,
@@ -77,6 +78,9 @@ class FileDecoder:
                 f"its header declares {header.declared_bytes} bytes of samples, but it holds "
                 f"{header.declared_bytes + header.undeclared_bytes}: export it again"
             )
+        if header.is_padded:  # FFmpeg reads every such file as floats
+            yield from iterate_padded_chunks(file, header)
+            return
         if header.magic == b"RIFX":  # FFmpeg reads its big-endian samples as little-endian
             with soundfile.SoundFile(file) as sound_file:
                 check_duration(sound_file.frames / sound_file.samplerate, self.max_seconds)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import soxr
 from scipy.signal import fftconvolve, lfilter
 
 import trm
@@ -50,3 +51,22 @@ def test_loud_channel_without_the_speech_is_never_chosen(voices):
     for other in (noise, rumble * 0.2 / rumble.std()):
         with pytest.raises(trm.InputError, match="`channel`"):
             select_channel(voices[0], other)
+
+
+@pytest.mark.parametrize("overload", [1.5, 4, 10])
+@pytest.mark.parametrize("sample_rate", [16000, 44100])
+def test_a_clean_copy_is_chosen_over_a_clipped_channel(voices, overload, sample_rate):
+    clean = soxr.resample(voices[0], SAMPLE_RATE, sample_rate)
+    clean *= 0.25 / abs(clean).max()
+    clipped = np.clip(4 * overload * clean, -1, 1)
+    expected = prepare_samples(clean, sample_rate)
+    for channels in ([clipped, clean], [clean, clipped]):
+        selected = prepare_samples(np.column_stack(channels), sample_rate)
+        np.testing.assert_allclose(selected, expected, atol=1e-5)
+
+
+def test_two_speakers_require_a_channel_when_one_is_clipped(voices):
+    first = np.pad(voices[0], (0, len(voices[1]) + SAMPLE_RATE))
+    second = np.pad(voices[1], (len(voices[0]) + SAMPLE_RATE, 0))
+    with pytest.raises(trm.InputError, match="`channel` 1..2"):
+        select_channel(np.clip(first + 0.25 * second, -0.2, 0.2), second + 0.25 * first)
