@@ -1,19 +1,22 @@
 """Compiling functions with numba, and loading them quickly from its cache."""
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import logging
 import os
+import pickle
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 logger = logging.getLogger(__name__)
@@ -24,11 +27,38 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 LOOP_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
+class _VerifiedCacheFile(IndexDataCacheFile):
+    """Treats a damaged or unreadable file as absent, so that its function is compiled again."""
+
+    def _load_index(self) -> dict[Any, str]:
+        try:
+            return dict(super()._load_index())
+        except Exception:  # unpickling raises errors of many types
+            return {}
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((key, data))
+        super().save(key, (zlib.crc32(content), content))
+
+    def load(self, key: Any) -> Any:
+        """Verify the entry first: damaged or mismatched machine code crashes the process."""
+        with contextlib.suppress(Exception):
+            checksum, content = super().load(key)
+            if zlib.crc32(content) == checksum:
+                stored_key, data = pickle.loads(content)
+                return data if stored_key == key else None
+        return None
+
+
 class _Cache(FunctionCache):
     """A cache that is also invalidated by `dependencies`, and loads without the compiler."""
 
     def __init__(self, function: Any, dependencies: Sequence[ModuleType], allocates: bool) -> None:
         super().__init__(function)
+        source_stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _VerifiedCacheFile(
+            self._cache_path, self._impl.filename_base, source_stamp
+        )
         self._allocates = allocates
         sources = b"".join(Path(str(module.__file__)).read_bytes() for module in dependencies)
         self._dependency_digest = hashlib.sha256(sources).hexdigest()
@@ -41,12 +71,16 @@ class _Cache(FunctionCache):
         # scipy.linalg. Machine code needs only the allocator, and a compilation refreshes it.
         if self._allocates:
             rtsys.initialize(context)
-        overload = None
-        with self._guard_against_spurious_io_errors():
-            overload = self._load_overload(signature, context)
+        overload = self._load_overload(signature, context)
         if overload is None:
             _log_compilation()
         return overload
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        try:
+            self._save_overload(signature, data)
+        except OSError as error:  # such as a full disk; the compiled function still runs
+            logger.info("Compiled code cannot be cached in %s: %s", self._cache_path, error)
 
 
 def compile_cached(
