@@ -1,5 +1,6 @@
 """`.trm` files: 25 lines of voice parameters, then one line of 16 controls per frame."""
 
+import itertools
 import json
 import os
 import re
@@ -20,6 +21,9 @@ MAX_QUOTED_CHARACTERS = 40
 LEGACY_FORMAT_CODES = ("0", "1", "2")
 _JSON_TO_ROWS = bytes.maketrans(b",]", b" \n")
 _WORD = re.compile(r"[^\W\d_]{2}")  # two letters in a row, which no finite number has
+
+# A number, then a separator and a character with which no number starts.
+_DESCRIBED_VALUE = re.compile(r"\s*([-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)[\s,]+[^\s\d.,+-]")
 
 
 class _Line(NamedTuple):
@@ -92,6 +96,9 @@ def _split_lines(text: str) -> list[_Line]:
     contents = [line.partition("#")[0] for line in text.splitlines()]
     if ";" in text:
         contents = [_remove_description(content).replace(";", " ") for content in contents]
+    nonblank_indices = (index for index, content in enumerate(contents) if content.strip())
+    for index in itertools.islice(nonblank_indices, len(VOICE) + 1):  # with a legacy format line
+        contents[index] = _remove_bare_description(contents[index])
     # A file has either decimal commas, or decimal points and perhaps commas between numbers.
     comma_replacement = " " if any("." in content for content in contents) else "."
     lines = []
@@ -106,6 +113,13 @@ def _remove_description(line: str) -> str:
     values, _, remainder = line.partition(";")
     is_description = len(values.split()) <= 1 and _WORD.search(remainder.partition(";")[0])
     return values if is_description else line
+
+
+def _remove_bare_description(line: str) -> str:
+    """Remove the words after a header's value, as in "17.5 length". A frame's line is kept."""
+    match = _DESCRIBED_VALUE.match(line)
+    number_count = sum(not _WORD.search(cell) for cell in line.split())
+    return match[1] if match and number_count < len(CONTROLS) - 1 else line
 
 
 def _has_legacy_format_line(lines: list[_Line]) -> bool:

@@ -84,3 +84,16 @@ def test_unicode_text_is_decoded_exactly(tmp_path, text, encoding):
 def test_other_text_is_windows_1252(tmp_path):
     (tmp_path / "a.txt").write_bytes("I’ll café".encode("cp1252"))
     assert read_text(tmp_path / "a.txt") == "I’ll café"
+
+
+@pytest.mark.parametrize("description", [" outputRate", "\tnose r1 (0.0 - 5.0 cm)", " // e.g. 3"])
+@pytest.mark.parametrize("decimal_mark", ".,")
+@pytest.mark.parametrize("legacy_lines", [[], ["1"]])
+def test_words_after_header_values_are_ignored(
+    utterance, trm_path, description, decimal_mark, legacy_lines
+):
+    lines = trm_path.read_text().replace(".", decimal_mark).splitlines()
+    header = [line + description for line in legacy_lines + lines[:25]]
+    trm_path.write_text("\n".join(header + lines[25:]))
+    np.testing.assert_array_equal(trm.read(trm_path).voice, utterance.voice)
+    np.testing.assert_array_equal(trm.read(trm_path).controls, utterance.controls)
