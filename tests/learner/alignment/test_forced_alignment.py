@@ -146,12 +146,12 @@ def test_reading_of_a_number_continues_in_the_next_window(monkeypatch):
 
 
 def test_last_phone_ends_where_its_sound_does():
-    samples, (word,) = synthesize_words("them")
+    samples, (word,) = synthesize_words("yellow")
     samples = samples[: round(word.end * SAMPLE_RATE)]
-    # A faint echo of the nasal, which the acoustic model takes for the nasal itself.
-    echo = 0.01 * np.tile(samples[-800:], 5)
-    phones = align_transcript(np.concatenate([samples, echo]), "them").phones
-    assert [phone.label for phone in phones[-2:]] == ["M", ""]
+    # A faint echo of the vowel, which the acoustic model takes for the vowel itself.
+    echo = 0.04 * np.tile(samples[-800:], 5)
+    phones = align_transcript(np.concatenate([samples, echo]), "yellow").phones
+    assert [phone.label for phone in phones[-2:]] == ["OW0", ""]
     assert phones[-2].end == pytest.approx(word.end, abs=0.05)
 
 
