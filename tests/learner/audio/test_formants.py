@@ -3,8 +3,9 @@ import pytest
 import soxr
 
 from learner.audio.augmentation.degradation import apply_telephone_filter
-from learner.audio.formants import measure_formants
+from learner.audio.formants import find_implausible_formants, measure_formants
 from tests.helpers.signals import make_vowel
+from trm.errors import InputError
 
 ALL_VOICED = np.ones(81, bool)
 MALE_VOWELS_HZ = {
@@ -58,3 +59,31 @@ def test_f2_is_not_reported_as_f1_when_f1_is_absent():
     samples = make_vowel(110, (2200, 3000, 3600, 4500))
     samples = apply_telephone_filter(samples, low_hz=1500, high_hz=7500)
     assert not (measure_formants(samples, ALL_VOICED, 17)[:, 0] > 1500).any()
+
+
+@pytest.mark.parametrize(("f0_hz", "f1_hz", "f2_hz"), [(110, 550, 750), (130, 650, 850)])
+def test_f3_is_not_reported_as_f2_when_f1_and_f2_are_close(f0_hz, f1_hz, f2_hz):
+    samples = make_vowel(f0_hz, (f1_hz, f2_hz, 2400, 3300, 4200, 5000))
+    samples += np.random.default_rng(0).normal(0, 0.003, len(samples)).astype(np.float32)
+    tube_formants_hz = np.tile([0.9 * f1_hz, 1.1 * f2_hz, 2300], (81, 1))
+    assert measure_formants(samples, ALL_VOICED, 14.5)[40, 1] > 2000
+    measured_hz = measure_formants(samples, ALL_VOICED, 14.5, tube_formants_hz)[40]
+    np.testing.assert_allclose(measured_hz[:2], (f1_hz, f2_hz), rtol=0.04)
+
+
+def test_a_front_vowel_keeps_its_f2_when_the_tube_is_wrong():
+    samples, expected_hz = make_scaled_vowel("iy", 110, 17)
+    tube_formants_hz = np.tile([400.0, 1300, 2500], (81, 1))
+    measured_hz = measure_formants(samples, ALL_VOICED, 17, tube_formants_hz)[40]
+    np.testing.assert_allclose(measured_hz, expected_hz, atol=30)
+    flags = find_implausible_formants(measured_hz, tube_formants_hz[40])
+    assert flags.tolist() == [False, True, False]
+
+
+def test_a_ceiling_replaces_the_tract_length():
+    samples, expected_hz = make_scaled_vowel("iy", 230, 13)
+    measured_hz = measure_formants(samples, ALL_VOICED, 25, ceiling_hz=6500)[40]
+    np.testing.assert_allclose(measured_hz, expected_hz, atol=60, rtol=0.01)
+    assert not abs(measure_formants(samples, ALL_VOICED, 25)[40, 2] - expected_hz[2]) < 300
+    with pytest.raises(InputError, match="ceiling of 5.5 Hz"):
+        measure_formants(samples, ALL_VOICED, 13, ceiling_hz=5.5)
