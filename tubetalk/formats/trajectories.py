@@ -10,6 +10,7 @@ from learner.model_config import SENSOR_CHANNELS
 from trm.errors import InputError, ParameterError
 from trm.parameters import CONTROLS, VOICE
 from trm.utterance import Utterance
+from tubetalk.formats.ignored_edits import warn_of_ignored_edits
 from tubetalk.formats.tables import TIME_COLUMN, format_column_name, read_header, read_numbers
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics
 
@@ -34,7 +35,8 @@ STATISTICS_COLUMNS = tuple(
 def read_table(path: Path, extra_columns: Sequence[str] = ()) -> tuple[list[Utterance], np.ndarray]:
     """Return a table's utterance for each segment, and its (frames, n) `extra_columns`.
 
-    Rows may be in any order. Only the extra columns may have empty cells.
+    Rows may be in any order. Only the extra columns may have empty cells. A warning names any
+    edited column that synthesis ignores.
     """
     required_columns = [TIME_COLUMN, SEGMENT_COLUMN, *TUBE_COLUMNS.values()]
     values, row_numbers = read_numbers(path, [*required_columns, *extra_columns])
@@ -56,6 +58,7 @@ def read_table(path: Path, extra_columns: Sequence[str] = ()) -> tuple[list[Utte
         for start, stop in pairwise([0, *segment_starts, len(values)])
     ]
     _check_time_steps(path, row_numbers, times.ravel(), 1 / float(utterances[0]["control_rate"]))
+    warn_of_ignored_edits(path, read_header(path, TUBE_COLUMNS.values()), utterances)
     return utterances, extra_values
 
 
