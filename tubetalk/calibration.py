@@ -1,6 +1,7 @@
 """Fitting a model's virtual sensors to one speaker's EMA. Nothing else in the model changes."""
 
 import dataclasses
+import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ from learner.ema.channels import (
     sample_sensor_channels,
 )
 from learner.inference.networks import load_inverse_network
-from learner.model_config import SENSOR_CHANNELS, SensorConfig
+from learner.model_config import SENSOR_CHANNELS, SENSOR_NAMES, SensorConfig
 from learner.nn.articulatory_model import smooth_tracks
 from learner.nn.inverse import InverseNetwork
 from learner.storage.model_file import ModelFile
@@ -44,6 +45,7 @@ SMOOTHING_PASS_COUNTS = (2, 6, 12, 20)
 SENTENCE_MEAN_FRACTION = 0.5  # removed before fitting, since sensors drift during a session
 # Directories whose mean positions differ by more standard deviations have different coordinates.
 MAX_DIRECTORY_OFFSET = 2
+MIN_SENSOR_COVERAGE = 0.5  # of the sentences; a sensor that works in no more is left out
 WEIGHT_NAME = "inverse.sensor_head.linear.weight"
 BIAS_NAME = "inverse.sensor_head.linear.bias"
 
@@ -52,7 +54,7 @@ class CalibrationSentence(NamedTuple):
     hidden: np.ndarray
     """(frames, width) the last hidden layer."""
     sensors: np.ndarray
-    """(frames, 12) measured positions; NaN in a dropout."""
+    """(frames, channels) measured positions; NaN in a dropout."""
 
 
 class HeadFit(NamedTuple):
@@ -72,7 +74,7 @@ class Calibration(NamedTuple):
     correlations_before: list[float | None] | None
     """Per channel, for the original head. None if the model had no sensors."""
     correlations_after: list[float | None]
-    """Per channel, cross-validated."""
+    """Per channel, cross-validated. None for a sensor that was left out."""
 
 
 def calibrate_model(model: Model, paths: Sequence[Path], channel: int | None = None) -> Calibration:
@@ -82,45 +84,77 @@ def calibrate_model(model: Model, paths: Sequence[Path], channel: int | None = N
         raise InputError(f"{model.path}: a causal model cannot be calibrated. Use its teacher")
     check_total_duration(paths, MAX_HOURS, "about 40 sentences of one speaker are enough")
     sensor_config = network.config.sensors or SensorConfig()
-    sentences = _read_speaker_sentences(network, paths, channel)
+    sentences, is_fitted = _read_speaker_sentences(network, paths, channel)
     hidden, measured, _ = _stack_complete_frames(sentences, sensor_config.smoothing_passes)
     # Rounded as in tables, which store them.
     mean, std = measured.mean(axis=0).round(DECIMALS), measured.std(axis=0).round(DECIMALS)
     if not std.all():
-        raise InputError(f"the EMA channel {SENSOR_CHANNELS[std.argmin()]} is constant")
+        raise InputError(f"the EMA channel {_list_channels(is_fitted)[std.argmin()]} is constant")
 
     weights = model.model_file.weights
-    prior_weights = np.zeros((network.config.width, len(SENSOR_CHANNELS)))
+    head_weights = np.zeros((len(SENSOR_CHANNELS), network.config.width), np.float32)
+    head_bias = np.zeros(len(SENSOR_CHANNELS), np.float32)
+    if network.sensor_head is not None:
+        head_weights[:], head_bias[:] = weights[WEIGHT_NAME], weights[BIAS_NAME]
+    prior_weights = head_weights[is_fitted].T.astype(float)
     correlations_before = None
     if network.sensor_head is not None:
-        prior_weights = weights[WEIGHT_NAME].T
-        correlations_before = correlate_channels(hidden @ prior_weights, measured)
+        correlations = correlate_channels(hidden @ prior_weights, measured)
+        correlations_before = _expand_scores(correlations, is_fitted)
     standardized = [item._replace(sensors=(item.sensors - mean) / std) for item in sentences]
     fit = max(
         (fit_sensor_head(standardized, prior_weights, count) for count in SMOOTHING_PASS_COUNTS),
         key=lambda fit: average_scores(fit.correlations) or 0,
     )
 
+    mean, std = _complete_statistics(mean, std, is_fitted, sensor_config)
     sensor_config = SensorConfig(tuple(mean.tolist()), tuple(std.tolist()), fit.smoothing_passes)
-    head_weights = {WEIGHT_NAME: fit.weights.T, BIAS_NAME: fit.bias}
+    head_weights[is_fitted], head_bias[is_fitted] = fit.weights.T, fit.bias
     description = {
         "source_weights": model.weights_digest,
         "sentences": len(sentences),
         "penalty": fit.penalty,
+        "uncalibrated_channels": _list_channels(~is_fitted),
         "held_out_correlation": average_scores(fit.correlations),
     }
     model_file = ModelFile(
         model_config=dataclasses.replace(network.config, sensors=sensor_config),
-        weights=weights | {name: array.astype(np.float32) for name, array in head_weights.items()},
+        weights=weights | {WEIGHT_NAME: head_weights, BIAS_NAME: head_bias},
         card=model.card | {"calibration": description},
     )
-    return Calibration(model_file, len(sentences), correlations_before, fit.correlations)
+    correlations_after = _expand_scores(fit.correlations, is_fitted)
+    return Calibration(model_file, len(sentences), correlations_before, correlations_after)
+
+
+def _list_channels(is_selected: np.ndarray) -> list[str]:
+    return list(itertools.compress(SENSOR_CHANNELS, is_selected))
+
+
+def _expand_scores(scores: Sequence[float | None], is_fitted: np.ndarray) -> list[float | None]:
+    """Return a score for each of SENSOR_CHANNELS, from those of the fitted ones."""
+    scores_by_channel = dict(zip(_list_channels(is_fitted), scores, strict=True))
+    return [scores_by_channel.get(name) for name in SENSOR_CHANNELS]
+
+
+def _complete_statistics(
+    mean: np.ndarray, std: np.ndarray, is_fitted: np.ndarray, source: SensorConfig
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (12,) mean and standard deviation, from those of the fitted channels.
+
+    The other sensors keep their position relative to the fitted ones in `source`.
+    """
+    source_mean, source_std = np.array(source.mean_mm), np.array(source.std_mm)
+    scale = np.median(std / source_std[is_fitted])
+    offsets = (mean - scale * source_mean[is_fitted]).reshape(-1, 2).mean(axis=0)  # x and y
+    all_means, all_stds = (scale * source_mean.reshape(-1, 2) + offsets).ravel(), scale * source_std
+    all_means[is_fitted], all_stds[is_fitted] = mean, std
+    return all_means.round(DECIMALS), all_stds.round(DECIMALS)
 
 
 def fit_sensor_head(
     sentences: Sequence[CalibrationSentence], prior_weights: np.ndarray, smoothing_passes: int
 ) -> HeadFit:
-    """Fit a ridge regression that shrinks toward the (width, 12) `prior_weights`.
+    """Fit a ridge regression that shrinks toward the (width, channels) `prior_weights`.
 
     The penalty is the one of PENALTIES with the best correlation in cross-validation, whose folds
     are whole sentences.
@@ -184,11 +218,18 @@ def _solve_ridge(
 
 def _read_speaker_sentences(
     network: InverseNetwork, paths: Sequence[Path], channel: int | None
-) -> list[CalibrationSentence]:
-    """Read at least FOLD_COUNT sentences, which must share their coordinates."""
+) -> tuple[list[CalibrationSentence], np.ndarray]:
+    """Read at least FOLD_COUNT sentences, which must share their coordinates.
+
+    They hold only the channels that can be fitted, whose (12,) flags are returned with them.
+    """
+    progress_bar = tqdm(paths, unit="clip", leave=False, disable=None)
+    sentences_by_path = {path: _read_sentences(network, path, channel) for path in progress_bar}
+    is_fitted = _select_channels([each for group in sentences_by_path.values() for each in group])
     sentences_by_directory: dict[str, list[CalibrationSentence]] = defaultdict(list)
-    for path in tqdm(paths, unit="clip", leave=False, disable=None):
-        if sentences := _read_sentences(network, path, channel):
+    for path, group in sentences_by_path.items():
+        selected = (each._replace(sensors=each.sensors[:, is_fitted]) for each in group)
+        if sentences := [each for each in selected if np.isfinite(each.sensors).all(axis=1).any()]:
             speaker = get_ema_speaker(path, str(get_speaker_directory(path)))
             sentences_by_directory[speaker] += sentences
         else:
@@ -210,13 +251,33 @@ def _read_speaker_sentences(
                 f"{first_directory} and {directory} have different mean sensor positions: "
                 "calibrate each speaker, and each placement of the sensors, separately"
             )
-    return sentences
+    return sentences, is_fitted
+
+
+def _select_channels(sentences: Sequence[CalibrationSentence]) -> np.ndarray:
+    """Return the (12,) flags of the channels to fit, and name the sensors that are left out."""
+    if not sentences:
+        return np.ones(len(SENSOR_CHANNELS), bool)
+    is_present = np.array([np.isfinite(sentence.sensors).any(axis=0) for sentence in sentences])
+    counts = is_present.sum(axis=0)
+    is_fitted = (counts == len(sentences)) | (
+        (counts > MIN_SENSOR_COVERAGE * len(sentences)) & (counts >= FOLD_COUNT)
+    )
+    if not is_fitted.any():
+        raise InputError(f"no sensor has valid positions in most of the {len(sentences)} sentences")
+    for (name, description), count in zip(SENSOR_NAMES.items(), counts[::2]):
+        if not is_fitted[SENSOR_CHANNELS.index(f"{name}_x")]:
+            logger.warning(
+                f"The sensor {description} has valid positions in {count} of {len(sentences)} "
+                f"sentences, and is left out: {name}_x and {name}_y are not calibrated"
+            )
+    return is_fitted
 
 
 def _read_sentences(
     network: InverseNetwork, path: Path, channel: int | None
 ) -> list[CalibrationSentence]:
-    """Return one recording's sentences that have every sensor in some frame."""
+    """Return one recording's sentences that have some measured position."""
     ema = find_ema(path)
     if ema is None:
         return []
@@ -228,9 +289,8 @@ def _read_sentences(
         speech_segments.append(detect_speech(samples[segment], features.is_voiced))
     hidden = torch.cat(hidden_segments).cpu().numpy()
     sensors = sample_sensor_channels(ema, len(hidden))
-    is_complete = np.isfinite(sensors).all(axis=1)
     return [
         CalibrationSentence(hidden[span], sensors[span])
         for span in find_sentence_spans(phones, np.concatenate(speech_segments))
-        if is_complete[span].any()
+        if np.isfinite(sensors[span]).any()
     ]
