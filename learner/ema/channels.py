@@ -22,6 +22,7 @@ from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval, get_frame_indices
 from learner.model_config import SENSOR_NAMES
 from learner.storage.discovery import RECORDING_SUFFIXES, find_recordings
+from learner.storage.generated_files import find_generated_files
 from trm.errors import InputError
 from trm.phone_features import PAUSE
 
@@ -71,10 +72,13 @@ def _find_audio_of_ema(path: Path) -> list[Path]:
     candidates = _replace_suffix(path, RECORDING_SUFFIXES)
     if path.parent.name == CARSTENS_POSITION_DIRECTORY:
         candidates.append(path.parent.with_name(CARSTENS_AUDIO_DIRECTORY) / f"{path.stem}.wav")
-    if recording := next(filter(os.path.isfile, candidates), None):
-        return [recording]
+    recordings = list(filter(os.path.isfile, candidates))
     if path.suffix.lower() == MVIEW_SUFFIX:
-        return [path]
+        recordings.append(path)
+    if recordings:
+        # An imitation that `invert` wrote beside the EMA never outranks the recording.
+        generated_paths = find_generated_files(recordings) if len(recordings) > 1 else set()
+        return [min(recordings, key=generated_paths.__contains__)]
     if not is_measured_ema(path):  # such as phones.tsv, which a shell's wildcard also matches
         return []
     raise InputError(f"{path}: there is no recording with the same name beside it")

@@ -1,5 +1,6 @@
 """A content-addressed cache for results that are slow to compute."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -14,8 +15,9 @@ from safetensors import SafetensorError
 from learner.audio.mel import FEATURE_CONFIG
 from learner.storage.atomic import write_atomically
 from learner.storage.cache_directory import get_cache_directory
+from trm.errors import InputError
 
-CACHE_VERSION = 4  # increment whenever a cached result would change
+CACHE_VERSION = 5  # increment whenever a cached result would change
 Arrays = dict[str, np.ndarray]
 
 
@@ -34,7 +36,7 @@ def read_cache(cache_key: object) -> Arrays:
     """Return the arrays stored under a JSON-serializable `cache_key`, or raise KeyError."""
     try:
         return safetensors.numpy.load(_get_cache_path(cache_key).read_bytes())
-    except (FileNotFoundError, SafetensorError):
+    except (OSError, SafetensorError):
         raise KeyError(cache_key) from None
 
 
@@ -43,7 +45,7 @@ def is_cached(cache_key: object) -> bool:
     try:
         with safetensors.safe_open(_get_cache_path(cache_key), "np"):
             return True
-    except (FileNotFoundError, SafetensorError):
+    except (OSError, SafetensorError):
         return False
 
 
@@ -59,7 +61,8 @@ def load_or_compute(cache_key: object, compute: Callable[[], Arrays]) -> Arrays:
     except KeyError:
         pass
     arrays = compute()
-    write_cache(cache_key, arrays)
+    with contextlib.suppress(InputError):  # the disk is full, or a subdirectory is read-only
+        write_cache(cache_key, arrays)
     return arrays
 
 

@@ -59,13 +59,17 @@ def read_rows(path: Path, column_names: Sequence[str]) -> Iterator[tuple[int, li
         yield line_number, [row[index].strip() for index in column_indices]
 
 
-def read_numeric_columns(path: Path, column_names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def read_numeric_columns(
+    path: Path, column_names: Sequence[str], row_mask: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the (rows, columns) values of `column_names`, and the (rows,) line numbers.
 
     Decimal commas are accepted, TRUE and FALSE become 1 and 0, and an empty cell becomes NaN.
+    `row_mask` has a flag for each row of `read_rows`. The other rows are not parsed.
     """
     values, line_numbers = array.array("d"), array.array("q")
-    for line_number, cells in read_rows(path, column_names):
+    rows = read_rows(path, column_names)
+    for line_number, cells in rows if row_mask is None else itertools.compress(rows, row_mask):
         for name, cell in zip(column_names, cells):
             try:
                 values.append(_parse_number(cell))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tubetalk.phones.options import LabelOptions
+
 
 @dataclass(frozen=True, kw_only=True)
 class InversionConfig:
@@ -17,17 +19,18 @@ class InversionConfig:
     refine: bool = False
     """Optimize each trajectory further. Slower, and closer to the recording."""
     one_voice: bool = False
-    """Use one voice for all of a speaker's clips. A speaker is a directory."""
+    """Use one voice for all of a speaker's clips. Speakers are the directories, unless a
+    corpus's table names them."""
     channel: int | None = None
     """The speech channel, counted from 1. Required if the channels differ."""
     resume: bool = False
     """Skip the results that this model already wrote, from the same recordings and options."""
     overwrite: bool = False
-    """Replace earlier results. An input is never replaced."""
+    """Replace earlier results. An input, or a table that was edited, is never replaced."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasurementConfig:
+class MeasurementConfig(LabelOptions):
     out: Path
     """The table, as .csv or .parquet."""
     variables: tuple[str, ...] = (
@@ -54,6 +57,14 @@ class MeasurementConfig:
     """Measure the intervals of this TextGrid tier. The name phones also selects phones.tsv."""
     realign: bool = False
     """Ignore the labels beside the recordings, and align the transcripts."""
+    speaker_pattern: str | None = None
+    """A regular expression whose first group, or else match, in a file's name is its speaker."""
+    one_voice: bool = False
+    """Take a directory for one speaker, even if its recordings sound like several people."""
+    voice_per_clip: bool = False
+    """Estimate a voice for each clip, as `invert` does. Default: one voice for each speaker."""
+    formant_ceiling: float | None = None
+    """The frequency in Hz above five formants, as in Praat. Default: from each speaker's tract."""
     model: Path | None = None
     """A model file or a run directory. Default: the shipped model."""
     channel: int | None = None
@@ -72,5 +83,7 @@ class AlignmentConfig:
     """The model file or run directory that recognizes phones. Default: the shipped model."""
     channel: int | None = None
     """The speech channel, counted from 1. Required if the channels differ."""
+    dictionary: Path | None = None
+    """A pronunciation dictionary, with a word and its ARPAbet phones on each line."""
     overwrite: bool = False
-    """Replace existing TextGrids, also those that were corrected by hand."""
+    """Also redo the TextGrids that are current. One that you made or edited is never replaced."""

@@ -5,18 +5,19 @@ import functools
 import logging
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from learner.alignment.layouts import get_speaker_directory
-from learner.audio.fit import MIN_TRUSTED_FIT
+from learner.alignment.generated_textgrids import has_stale_textgrid
+from learner.alignment.layouts import get_speaker_names
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import SAMPLE_RATE
 from learner.audio.numerics import compute_medians
-from learner.labels.formats import find_tier
+from learner.labels.formats import find_phones, find_tier
 from learner.labels.intervals import Interval
 from learner.parallel.scheduling import count_threads, map_files, map_in_threads
 from learner.parallel.torch_threads import limit_torch_threads
@@ -28,18 +29,18 @@ from tubetalk.audio_input import Recording, load_recording
 from tubetalk.batch.config import InversionConfig
 from tubetalk.batch.runner import Schedule, process_files
 from tubetalk.formats.export import encode_result_files
-from tubetalk.formats.manifest import ManifestEntry
+from tubetalk.formats.manifest import SUMMARY_ENTRY_NAME, ManifestEntry
 from tubetalk.formats.output_paths import check_output_paths, make_output_stems
 from tubetalk.formats.tables import encode_records, read_records
 from tubetalk.model import Model
-from tubetalk.result import Result
+from tubetalk.result import Result, format_fit_warning
 from tubetalk.shipped import find_model_path
 from tubetalk.tracks.names import MEASURED_TRACKS
 
 logger = logging.getLogger(__name__)
 
-# Increment it when the columns of a table or of summary.csv change, or their meanings do.
-OUTPUT_VERSION = 2
+# Increment it when a table or summary.csv changes in its columns, or in how they are measured.
+OUTPUT_VERSION = 3
 UNVERSIONED_KEY_LENGTH = 4
 # The tube synthesizes LANE_COUNT clips for the cost of one.
 INVERSION_SCHEDULE = Schedule(max_batch_size=LANE_COUNT, seconds_per_process=120)
@@ -83,10 +84,14 @@ def invert_corpus(paths: Sequence[Path], config: InversionConfig) -> int:
     suffixes = _list_suffixes(config)
     output_paths = [config.out / (stem + suffix) for stem in stems.values() for suffix in suffixes]
     output_paths += [summary_path] if has_summary else []
-    check_output_paths(output_paths, stems, config.overwrite or config.resume)
+    check_output_paths(
+        output_paths,
+        [config.model, *stems],
+        config.overwrite or config.resume,
+        defers_edited_files=config.resume,
+    )
 
-    # Output stems are relative, so the leading slash cannot collide with one.
-    summary_entry = ManifestEntry(config.out, f"/{SUMMARY_STEM}", SUMMARY_STEM)
+    summary_entry = ManifestEntry(config.out, SUMMARY_ENTRY_NAME, SUMMARY_STEM)
     has_stored_rows = config.resume and summary_entry.is_complete()
     stored_rows = read_records(summary_path) if has_stored_rows else []
     if config.resume and not config.overwrite:
@@ -136,9 +141,13 @@ class FileInverter:
         self.config, self.stems = config, stems
         self.suffixes = _list_suffixes(config)
         self.model = Model(find_model_path(config.model))
-        directories = list(dict.fromkeys(map(self._get_voice_directory, stems)))
-        statistics = map_in_threads(self._compute_speaker_statistics, directories, count_threads())
-        self.speaker_statistics = dict(zip(directories, statistics, strict=True))
+        # Without `one_voice`, no recording has a speaker.
+        self.speakers = dict(zip(stems, get_speaker_names(list(stems)))) if config.one_voice else {}
+        groups = defaultdict(list)
+        for path, speaker in self.speakers.items():
+            groups[speaker].append(path)
+        statistics = map_in_threads(self._compute_statistics, [*groups.values()], count_threads())
+        self.speaker_statistics: dict[str | None, np.ndarray | None] = dict(zip(groups, statistics))
 
     def invert_files(self, paths: Sequence[Path], thread_count: int) -> dict[Path, FileOutcome]:
         """Write the results of each recording, unless `resume` finds them up to date."""
@@ -147,13 +156,12 @@ class FileInverter:
             lambda path: load_recording(path, None, self.config.channel),
             [path for path, task in tasks.items() if not task.is_complete],
         )
-        directories = {path: self._get_voice_directory(path) for path in recordings}
         results: dict[Path, Result] = {}
-        for directory in dict.fromkeys(directories.values()):
+        for name in dict.fromkeys(map(self.speakers.get, recordings)):
             batch = {
-                path: recordings[path] for path in recordings if directories[path] == directory
+                path: each for path, each in recordings.items() if self.speakers.get(path) == name
             }
-            speaker = self.speaker_statistics[directory]
+            speaker = self.speaker_statistics.get(name)
             results |= invert_batch(self.model, batch, thread_count, self.config.refine, speaker)
         written = map_files(
             lambda path: self._write_result(path, tasks[path], results[path]), results
@@ -168,8 +176,8 @@ class FileInverter:
 
     def _make_task(self, input_path: Path) -> _FileTask:
         config = self.config
-        intervals = find_tier(input_path, config.tier) if config.tier else []
-        speaker = self.speaker_statistics[self._get_voice_directory(input_path)]
+        intervals = _read_tier(input_path, config.tier) if config.tier else []
+        speaker = self.speaker_statistics.get(self.speakers.get(input_path))
         # Manifests store this list, so a change to its layout makes finished batches stale.
         cache_key = [
             hash_file(input_path),
@@ -183,7 +191,7 @@ class FileInverter:
 
     def _write_result(self, input_path: Path, task: _FileTask, result: Result) -> None:
         if self.config.tier:  # again, to check the times against the decoded duration
-            find_tier(input_path, self.config.tier, float(result.times[-1]))
+            _read_tier(input_path, self.config.tier, float(result.times[-1]))
         files = {}
         for suffix in self.suffixes:
             output_path = self.config.out / (self.stems[input_path] + suffix)
@@ -193,23 +201,32 @@ class FileInverter:
                 files |= encode_result_files(result, output_path)
         _write_files(self.config, task.entry, files, _summarize_result(result))
 
-    def _get_voice_directory(self, input_path: Path) -> Path | None:
-        """Return the directory whose recordings share a voice, or None without `one_voice`."""
-        return get_speaker_directory(input_path) if self.config.one_voice else None
+    def _compute_statistics(self, paths: Sequence[Path]) -> np.ndarray | None:
+        """Return a speaker's statistics. `invert_files` reports the unreadable recordings."""
 
-    def _compute_speaker_statistics(self, directory: Path | None) -> np.ndarray | None:
-        """Skip unreadable recordings, which `invert_files` reports when it reaches them."""
+        def read_recordings() -> Iterator[np.ndarray]:
+            for path in paths:
+                with contextlib.suppress(InputError):
+                    yield read_recording(path, self.config.channel)
 
-        def read_speaker_recordings() -> Iterator[np.ndarray]:
-            for path in self.stems:
-                if get_speaker_directory(path) == directory:
-                    with contextlib.suppress(InputError):
-                        yield read_recording(path, self.config.channel)
+        try:
+            return self.model.speaker(read_recordings(), SAMPLE_RATE)
+        except InputError:  # no recording is readable
+            return None
 
-        if directory is not None:
-            with contextlib.suppress(InputError):  # no recording is readable
-                return self.model.speaker(read_speaker_recordings(), SAMPLE_RATE)
-        return None
+
+def _read_tier(path: Path, name: str, duration_seconds: float | None = None) -> list[Interval]:
+    """Return a tier, unless it is in a TextGrid that `align` made from other text or audio."""
+    if not has_stale_textgrid(path):
+        return find_tier(path, name, duration_seconds)
+    if name.lower() == "phones" and (
+        phones := find_phones(path, duration_seconds, use_generated=False)
+    ):
+        return phones
+    raise InputError(
+        f"{path}: the recording or its transcript has changed since its TextGrid was written: "
+        "run tubetalk align again"
+    )
 
 
 def _list_suffixes(config: InversionConfig) -> list[str]:
@@ -233,9 +250,9 @@ def _check_output_versions(output_directory: Path, stems: Iterable[str]) -> None
         version = entry.stored_key[-1] if entry.stored_key else OUTPUT_VERSION
         if version != OUTPUT_VERSION and (paths := entry.find_unmodified_files()):
             raise InputError(
-                f"{min(paths)}: has output version {version}, whose columns differ from those of "
-                f"version {OUTPUT_VERSION}: add `overwrite` to invert the batch again, or choose "
-                "another `out`"
+                f"{min(paths)}: has output version {version}, whose measurements cannot be pooled "
+                f"with those of version {OUTPUT_VERSION}: add `overwrite` to invert the batch "
+                "again (edited tables are kept), or choose another `out`"
             )
 
 
@@ -270,6 +287,8 @@ def _check_no_stale_files(entry: ManifestEntry, files: Mapping[Path, bytes]) -> 
     replaceable_paths = entry.find_unmodified_files() if entry.is_current else set()
     for path in sorted(files.keys() - replaceable_paths):
         if os.path.exists(path) and path.read_bytes() != files[path]:
+            # If `overwrite` would be refused, the message must not advise it.
+            check_output_paths(files, [], overwrite=True)
             raise InputError(
                 f"{path}: was edited, or made from another recording, model or options: "
                 "add `overwrite` to replace it"
@@ -278,11 +297,8 @@ def _check_no_stale_files(entry: ManifestEntry, files: Mapping[Path, bytes]) -> 
 
 def _report_poor_fits(rows: Iterable[Row]) -> None:
     for row in rows:
-        if row["clip_fit"] < MIN_TRUSTED_FIT:
-            logger.warning(
-                f"{row['recording']}: clip_fit is {row['clip_fit']:.2f}, below {MIN_TRUSTED_FIT}: "
-                "it is not clear voiced speech, so do not rely on its movements"
-            )
+        if warning := format_fit_warning(row["recording"], row["clip_fit"]):
+            logger.warning("%s", warning)
 
 
 def _summarize_result(result: Result) -> Row:

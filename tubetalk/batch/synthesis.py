@@ -14,7 +14,7 @@ from learner.storage.generated_files import hash_file
 from trm.synthesis import get_output_format, iterate_waveform_blocks
 from trm.utterance import Utterance
 from tubetalk.batch.runner import Schedule, process_files
-from tubetalk.formats.manifest import ManifestEntry
+from tubetalk.formats.manifest import SYNTHESIS_ENTRY_PREFIX, ManifestEntry
 from tubetalk.formats.output_paths import check_output_paths, make_output_stems
 from tubetalk.formats.trajectories import TABLE_SUFFIXES, read_table
 
@@ -35,8 +35,10 @@ def synthesize_files(paths: Sequence[Path], output_directory: Path, overwrite: b
         utterances = read_table(path)[0] if is_table else [trm.read(path)]
         with open_atomically(output_paths[path], durable=False) as file:
             _write_wav(file, utterances)
-        # The entry marks the file as generated. No stem of `invert` starts with a slash.
-        entry = ManifestEntry(output_directory, f"/synth/{stems[path]}", cache_key=None)
+        # The entry marks the file as generated.
+        entry = ManifestEntry(
+            output_directory, SYNTHESIS_ENTRY_PREFIX + stems[path], cache_key=None
+        )
         entry.write_entry({output_paths[path]: hash_file(output_paths[path])}, summary={})
 
     def synthesize_batch(batch: Sequence[Path], thread_count: int) -> dict[Path, None]:

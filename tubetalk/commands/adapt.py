@@ -36,13 +36,11 @@ def run_adapt(options: AdaptOptions) -> None:
     from learner.storage.atomic import check_writable
     from learner.storage.discovery import find_recordings
     from learner.storage.model_file import BEST_CHECKPOINT, read_model_file, write_model_file
-    from learner.training.checkpoints import LAST_CHECKPOINT
     from learner.training.settings import build_adaptation_config
     from tubetalk.formats.output_paths import check_output_paths
 
-    input_paths = [options.model, options.model / BEST_CHECKPOINT, options.model / LAST_CHECKPOINT]
-    input_paths += [input_file.path for input_file in find_recordings(options.audio)]
-    check_output_paths([options.out], input_paths, options.overwrite)
+    recording_paths = [input_file.path for input_file in find_recordings(options.audio)]
+    check_output_paths([options.out], [options.model, *recording_paths], options.overwrite)
     check_writable(options.out)
     with tempfile.TemporaryDirectory() as run_directory:
         config = build_adaptation_config(

@@ -1,6 +1,5 @@
 """`tubetalk calibrate`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,20 +29,15 @@ class CalibrateOptions:
 
 def run_calibrate(options: CalibrateOptions) -> None:
     from learner.ema.channels import find_audio_paths
-    from learner.ema.readers import EMA_SUFFIXES
     from learner.model_config import SENSOR_CHANNELS
-    from learner.storage.model_file import BEST_CHECKPOINT, write_model_file
-    from learner.training.checkpoints import LAST_CHECKPOINT
+    from learner.storage.model_file import write_model_file
     from tubetalk.calibration import calibrate_model
     from tubetalk.formats.output_paths import check_output_paths
     from tubetalk.model import Model
 
     audio_paths = find_audio_paths(options.ema)
     model = Model(find_model_path(options.model))
-    input_paths = [model.path, model.path / BEST_CHECKPOINT, model.path / LAST_CHECKPOINT]
-    input_paths += audio_paths
-    input_paths += [path.with_suffix(suffix) for path in audio_paths for suffix in EMA_SUFFIXES]
-    check_output_paths([options.out], input_paths, options.overwrite)
+    check_output_paths([options.out], [model.path, *audio_paths], options.overwrite)
 
     calibration = calibrate_model(model, audio_paths, options.channel)
     write_model_file(options.out, calibration.model_file)
@@ -60,5 +54,5 @@ def _format_correlations(label: str, correlations: Sequence[float | None]) -> st
 
     values = [average_scores(correlations), *correlations]
     return f"{label:17}" + "".join(
-        f"{math.nan if value is None else value:6.2f}" for value in values
+        f"{'-':>6}" if value is None else f"{value:6.2f}" for value in values
     )

@@ -44,15 +44,13 @@ class DistillOptions:
 def run_distill(options: DistillOptions) -> None:
     from learner.distillation.student import DistillationConfig, distill_model
     from learner.storage.discovery import find_recordings
-    from learner.storage.model_file import BEST_CHECKPOINT, read_model_file, write_model_file
-    from learner.training.checkpoints import LAST_CHECKPOINT
+    from learner.storage.model_file import read_model_file, write_model_file
     from learner.training.device_check import select_device
     from tubetalk.formats.output_paths import check_output_paths
 
     _check_ranges(options)
     paths = [input_file.path for input_file in find_recordings(options.data)]
-    model_paths = [options.model, options.model / BEST_CHECKPOINT, options.model / LAST_CHECKPOINT]
-    check_output_paths([options.out], model_paths + paths, options.overwrite)
+    check_output_paths([options.out], [options.model, *paths], options.overwrite)
     config = DistillationConfig(
         width=options.width,
         depth=options.depth,

@@ -51,7 +51,7 @@ def run_evaluate(options: EvaluateOptions) -> None:
     recording_paths = find_audio_paths(options.audio)
     output_directory = options.out or make_unique_path(DEFAULT_EVALUATIONS_DIRECTORY)
     output_paths = [output_directory / name for name in REPORT_FILE_NAMES]
-    check_output_paths(output_paths, recording_paths, options.overwrite)
+    check_output_paths(output_paths, [options.model, *recording_paths], options.overwrite)
     scores_wer = options.wer and is_wer_available()
     if options.wer and not scores_wer:
         print("No WER without the extra: pip install 'tubetalk[wer]'")

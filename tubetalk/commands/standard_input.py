@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from learner.audio.io.pcm import iterate_stream_blocks
 from trm.errors import InputError
 from tubetalk.formats.tables import encode_csv
 from tubetalk.model import Model
@@ -71,7 +72,7 @@ def _read_available_samples(file: soundfile.SoundFile) -> Iterator[np.ndarray]:
     def read_blocks() -> None:
         block_length = round(BLOCK_SECONDS * file.samplerate)
         try:
-            while len(block := file.read(block_length, "float32", always_2d=True)):
+            for block in iterate_stream_blocks(file, block_length):
                 blocks.put(block)
             blocks.put(None)
         except Exception as error:

@@ -13,6 +13,7 @@ import numpy as np
 from pystoi import stoi
 from tqdm import tqdm
 
+from learner.alignment.generated_textgrids import has_stale_textgrid
 from learner.alignment.layouts import find_transcript, get_speaker_names
 from learner.alignment.transcripts import is_english
 from learner.audio.augmentation.degradation import DEGRADATIONS
@@ -22,7 +23,7 @@ from learner.audio.snr import compute_baseline_snr, compute_local_snr, compute_s
 from learner.audio.speech_presence import recording_contains_speech
 from learner.ema.channels import find_ema, get_ema_speaker, read_labeled_recording
 from learner.ema.readers import EmaRecording
-from learner.labels.formats import RECOGNIZED_TIER
+from learner.labels.formats import RECOGNIZED_TIER, find_phones
 from learner.labels.intervals import Interval, crop_intervals
 from learner.parallel.scheduling import iterate_file_outputs
 from trm.errors import InputError
@@ -174,6 +175,8 @@ def evaluate_model(
 
     def score_file(path: Path) -> ScoredClip | None:
         recording, phones = read_labeled_recording(path, channel)
+        if has_stale_textgrid(path):
+            phones = find_phones(path, len(recording) / SAMPLE_RATE, use_generated=False)
         if not recording_contains_speech(recording):
             return None
         degraded = DEGRADATIONS[degradation](recording, rng) if degradation else None

@@ -7,12 +7,12 @@ from typing import Protocol
 import numpy as np
 
 from learner.audio.io.codec import encode_wav
-from learner.storage.atomic import write_atomically
 from trm.errors import InputError
 from trm.file_format import encode_trm
 from trm.synthesis import get_output_format
 from trm.utterance import Utterance
-from tubetalk.formats.output_paths import check_output_paths
+from tubetalk.formats.ignored_edits import store_checksums
+from tubetalk.formats.output_paths import check_output_paths, write_output
 from tubetalk.formats.praat import encode_collection
 from tubetalk.formats.tables import encode_csv, encode_parquet
 from tubetalk.tracks.names import MEASURED_TRACKS, SENSOR_TRACKS
@@ -53,9 +53,16 @@ def _encode_imitation(result: ExportableResult) -> bytes:
     return encode_wav(result.synthesize(sample_rate), sample_rate)
 
 
+def _register_table(result: ExportableResult) -> dict[str, np.ndarray]:
+    """Return the result's table, after caching the checksums that reveal later edits to it."""
+    table = result.get_table()
+    store_checksums(table)
+    return table
+
+
 ENCODERS: dict[str, Callable[[ExportableResult], bytes]] = {
-    ".csv": lambda result: encode_csv(result.get_table()),
-    ".parquet": lambda result: encode_parquet(result.get_table()),
+    ".csv": lambda result: encode_csv(_register_table(result)),
+    ".parquet": lambda result: encode_parquet(_register_table(result)),
     ".wav": _encode_imitation,
     ".trm": lambda result: encode_trm(result.stretches[0]),
     ".collection": _encode_praat_objects,
@@ -79,8 +86,8 @@ def encode_result_files(result: ExportableResult, path: Path) -> dict[Path, byte
 
 
 def save_result(result: ExportableResult, path: Path, overwrite: bool) -> None:
-    """Write the files of `encode_result_files`. Only `overwrite` replaces existing ones."""
+    """Write the files of `encode_result_files`. See `check_output_paths` for `overwrite`."""
     files = encode_result_files(result, path)
-    check_output_paths(files, [result.recording_path] if result.recording_path else [], overwrite)
+    check_output_paths(files, [result.recording_path], overwrite)
     for output_path, content in files.items():
-        write_atomically(output_path, content, durable=False)
+        write_output(output_path, content, durable=False)

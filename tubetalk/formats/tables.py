@@ -124,12 +124,18 @@ def read_header(path: Path, expected_names: Iterable[str]) -> list[str]:
         return [name.lower() for name in pyarrow.parquet.read_schema(path).names]
 
 
-def read_numbers(path: Path, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (rows, names) values, NaN where missing, and the (rows,) row numbers."""
+def read_numbers(
+    path: Path, names: Sequence[str], row_mask: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (rows, names) values, NaN where missing, and the (rows,) row numbers.
+
+    `row_mask` has a flag for each row of `read_texts`, and selects the rows to return.
+    """
     if not _is_parquet(path):
-        return read_numeric_columns(path, names)
+        return read_numeric_columns(path, names, row_mask)
     values = _read_parquet(path, names, is_text=False)
-    return values, np.arange(1, len(values) + 1)
+    rows = slice(None) if row_mask is None else row_mask
+    return values[rows], np.arange(1, len(values) + 1)[rows]
 
 
 def read_texts(path: Path, names: Sequence[str]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 
-from tubetalk.formats.manifest import ManifestEntry
+from tubetalk.formats.manifest import STUDY_ENTRY_NAME, ManifestEntry
 from tubetalk.formats.output_paths import check_output_paths
 from tubetalk.studies import agent, denoise, pca, predict, units
 from tubetalk.studies.data import find_input_files
@@ -26,7 +26,7 @@ def run_study(config: StudyConfig, overwrite: bool = False) -> list[str]:
     """Run the study, write its files to `config.output_directory`, and return summary lines."""
     directory = config.output_directory
     input_files = find_input_files(config.data_paths + config.test_paths, directory)
-    input_paths = [input_file.path for input_file in input_files]
+    input_paths = [config.model_path, *(input_file.path for input_file in input_files)]
     # These two paths are known in advance, so a conflict is reported before any training.
     common_paths = [directory / METRICS_FILE_NAME, directory / FIGURE_FILE_NAME]
     check_output_paths(common_paths, input_paths, overwrite)
@@ -39,7 +39,7 @@ def run_study(config: StudyConfig, overwrite: bool = False) -> list[str]:
     }
     check_output_paths([directory / name for name in files], input_paths, overwrite)
     # The manifest marks the study's audio as generated, so that it never becomes an input.
-    entry = ManifestEntry(directory, "/study", cache_key=None)
+    entry = ManifestEntry(directory, STUDY_ENTRY_NAME, cache_key=None)
     entry.write_files({directory / name: content for name, content in files.items()}, summary={})
 
     header = "; ".join(

@@ -1,7 +1,6 @@
 """`invert --resume` on the batches of earlier releases, whose cache keys have no version."""
 
 import json
-import shutil
 
 import pytest
 
@@ -16,15 +15,13 @@ def output_directory(input_directory, tmp_path):
     return tmp_path / "out"
 
 
-def remove_versions(output_directory, has_measured_formants=True, model_digest=None):
+def remove_versions(output_directory, has_measured_formants=True):
     """Rewrite each entry as release 0.2.0 stored it, or without measured formants as 0.1.0 did."""
     for path in (output_directory / ".tubetalk").iterdir():
         entry = json.loads(path.read_text())
         if entry["origin"] == "summary":
             continue
         assert entry["origin"].pop() == inversion.OUTPUT_VERSION
-        if model_digest:
-            entry["origin"][1][0] = model_digest
         if not has_measured_formants:
             summary = entry["summary"]
             entry["summary"] = {name: summary[name] for name in summary if "tube_F" not in name}
@@ -35,21 +32,28 @@ def read_files(directory):
     return {path.name: path.read_bytes() for path in directory.glob("*.*") if path.is_file()}
 
 
-def test_batch_of_release_0_2_0_resumes(input_directory, output_directory, clips_directory):
+def test_batch_of_release_0_2_0_is_redone_only_with_overwrite(input_directory, output_directory):
     remove_versions(output_directory)
-    modification_time = (output_directory / "00.csv").stat().st_mtime_ns
-    expected_rows = read_records(output_directory / "summary.csv")
-    (input_directory / "01.wav").unlink()
-    shutil.copy(clips_directory / "02.wav", input_directory)
-    run_cli("invert", input_directory, "--out", output_directory, "--resume")
-    assert (output_directory / "00.csv").stat().st_mtime_ns == modification_time
-    rows = read_records(output_directory / "summary.csv")
-    assert [row["clip"] for row in rows] == ["01", "00", "02"]
-    assert rows[1::-1] == expected_rows
+    edited_content = (output_directory / "01.csv").read_bytes().replace(b"\n0,", b"\n0.001,")
+    (output_directory / "01.csv").write_bytes(edited_content)
+    expected_files = read_files(output_directory)
+    arguments = ("invert", input_directory, "--out", output_directory, "--resume")
+    with pytest.raises(SystemExit, match="00.csv: has output version 2.*--overwrite"):
+        run_cli(*arguments)
+    assert read_files(output_directory) == expected_files
+
+    with pytest.raises(SystemExit, match="^1$"):
+        run_cli(*arguments, "--overwrite")
+    assert (output_directory / "01.csv").read_bytes() == edited_content
+    assert [row["clip"] for row in read_records(output_directory / "summary.csv")] == ["00"]
 
 
 def test_equal_results_resume_under_another_model_digest(input_directory, output_directory):
-    remove_versions(output_directory, model_digest="0" * 64)
+    for path in (output_directory / ".tubetalk").iterdir():
+        entry = json.loads(path.read_text())
+        if entry["origin"] != "summary":
+            entry["origin"][1][0] = "0" * 64
+        path.write_text(json.dumps(entry))
     expected_files = read_files(output_directory)
     run_cli("invert", input_directory, "--out", output_directory, "--resume")
     assert read_files(output_directory) == expected_files

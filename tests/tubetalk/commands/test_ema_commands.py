@@ -4,10 +4,14 @@ import json
 import shutil
 
 import numpy as np
+import pandas
 import pytest
 
 import tubetalk
-from learner.model_config import SensorConfig
+from learner.audio.io.codec import read_recording
+from learner.audio.mel import SAMPLE_RATE
+from learner.ema.channels import find_ema
+from learner.model_config import SENSOR_CHANNELS, SensorConfig
 from tests.helpers.cli import run_cli
 from tests.helpers.sensor_models import (
     write_ema_corpus,
@@ -16,6 +20,7 @@ from tests.helpers.sensor_models import (
     write_sensor_table,
 )
 from tests.helpers.studies import run_study_command
+from tubetalk.formats.tables import encode_csv
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER
 
 
@@ -59,6 +64,21 @@ def test_result_table_is_not_taken_for_ema(input_directory, lab_model_path, tmp_
     assert summary["all"]["clips"] == 2
 
 
+def test_streamed_and_token_tables_are_not_taken_for_ema(
+    input_directory, clips_directory, tmp_path
+):
+    stream = tubetalk.load("english-streaming").stream(SAMPLE_RATE)
+    frames = stream.push(read_recording(input_directory / "00.wav"))
+    (input_directory / "00.csv").write_bytes(encode_csv(frames.get_table()))
+    shutil.copy(clips_directory / "phones.tsv", input_directory)
+    arguments = ("--out", input_directory / "01.csv", "--curves", "--variables", *SENSOR_CHANNELS)
+    run_cli("measure", input_directory / "01.wav", *arguments)
+    assert [find_ema(path) for path in input_directory.glob("*.wav")] == [None, None]
+    assert "ema" not in evaluate_paths([input_directory], tmp_path / "out")
+    with pytest.raises(SystemExit, match="with EMA, but found 0"):
+        run_cli("calibrate", input_directory, "--out", tmp_path / "calibrated")
+
+
 def test_evaluate_reads_audio_from_mview_files(reference_data_directory, tmp_path):
     model_path = write_model_without_sensors(tmp_path / "model")
     directory = reference_data_directory / "speech/ema-samples/hprc"
@@ -82,6 +102,33 @@ def test_calibrate_recovers_the_lab_coordinates(
     actual, expected = calibrated.invert(test_path), tubetalk.load(lab_model_path).invert(test_path)
     assert np.median(abs(actual.sensors - expected.sensors)) < 0.5
     np.testing.assert_array_equal(actual["r5"], expected["r5"])
+
+
+def test_centimeters_are_converted_and_a_frozen_sensor_is_left_out(
+    ema_directory, lab_model_path, tmp_path, capsys
+):
+    directory = shutil.copytree(ema_directory, tmp_path / "speaker")
+    rng = np.random.default_rng(0)
+    for path in directory.glob("*.csv"):
+        table = pandas.read_csv(path, index_col="time")
+        tip = table[["tt_x", "tt_y"]]
+        table[tip.columns] = rng.normal(tip.mean(), 0.02, tip.shape)
+        (table / 10).add_suffix("_cm").to_csv(path)
+    *paths, test_path = sorted(directory.glob("*.wav"))
+    run_cli("calibrate", *paths, "--out", tmp_path / "calibrated")
+    output = capsys.readouterr().out
+    assert "tongue_tip does not move" in output and "tt_x and tt_y are not calibrated" in output
+    calibrated = tubetalk.load(tmp_path / "calibrated")
+    assert calibrated.card["calibration"]["uncalibrated_channels"] == ["tt_x", "tt_y"]
+    actual, expected = calibrated.invert(test_path), tubetalk.load(lab_model_path).invert(test_path)
+    assert np.median(abs(actual["tb_y"] - expected["tb_y"])) < 0.5
+    original_tip = tubetalk.load().invert(test_path)["tt_y"]
+    assert np.corrcoef(actual["tt_y"], original_tip)[0, 1] > 0.9
+    assert actual["tt_y"].mean() == pytest.approx(original_tip.mean() + 50, abs=10)
+
+    scores = evaluate_paths(paths[:2], tmp_path / "out", "--model", lab_model_path)["ema"]["all"]
+    assert scores["tip"] is None and scores["sensor_tt_y"] is None
+    assert scores["sensors"] == pytest.approx(1, abs=1e-3)
 
 
 def test_calibrate_reports_no_correlation_with_unrelated_ema(clips_directory, tmp_path):

@@ -167,3 +167,21 @@ def test_tier_gives_a_row_per_interval(input_directory, tmp_path, capsys):
     actual = [float(rows[1][f"lip_opening_cm_{name}"]) for name in ("mean", "min", "max", "mid")]
     assert actual == pytest.approx([lips.mean(), lips.min(), lips.max(), lips[8]], abs=1e-3)
     assert "=ǃ" in capsys.readouterr().out
+
+
+def test_one_voice_follows_the_speakers_of_a_corpus_table(clips_directory, tmp_path):
+    def invert_lengths(directory):
+        run_cli("invert", directory, "--out", tmp_path / "out", "--one-voice", "--overwrite")
+        rows = read_csv_rows(tmp_path / "out/summary.csv")
+        return [row["median_length_cm"] for row in rows]
+
+    speakers = {"00": "ann", "01": "ann", "02": "bob", "03": "bob"}
+    for name, speaker in speakers.items():
+        for directory in (tmp_path / "corpus/clips", tmp_path / "directories" / speaker):
+            directory.mkdir(parents=True, exist_ok=True)
+            shutil.copy(clips_directory / f"{name}.wav", directory)
+    lines = [f"{speaker}\t{name}.wav\twords" for name, speaker in speakers.items()]
+    (tmp_path / "corpus/validated.tsv").write_text("\n".join(["client_id\tpath\tsentence", *lines]))
+    lengths = invert_lengths(tmp_path / "corpus")
+    assert lengths == invert_lengths(tmp_path / "directories")
+    assert lengths[0] == lengths[1] != lengths[2] == lengths[3]

@@ -14,12 +14,15 @@ import tubetalk
 from learner.audio.mel import SAMPLE_RATE
 from learner.config import DataConfig, config_from_settings
 from learner.corpus.dataset import load_dataset
+from learner.ema.channels import find_audio_paths
 from learner.parallel.scheduling import map_files
+from learner.storage.array_cache import write_cache
 from learner.storage.discovery import find_recordings
 from learner.training.run import run_training
 from learner.training.workers import open_inline_workers
 from tests.helpers.cli import run_cli
 from tests.helpers.python_process import run_python
+from tests.helpers.sensor_models import write_sensor_table
 from trm import synthesis
 from trm.babble import generate_babble
 from tubetalk.commands import adapt
@@ -62,6 +65,42 @@ def test_outputs_beside_the_recordings_never_become_inputs(clips_directory, tmp_
     assert find_names(tmp_path / "sounds") == ["00.wav"]  # it holds nothing else
     shutil.copy(clips_directory / "02.wav", tmp_path / "01.wav")
     assert find_names(tmp_path) == ["00.flac", "01.flac", "01.wav"]
+
+
+def test_invert_keeps_measured_ema(input_directory):
+    write_sensor_table(input_directory / "01.csv", np.ones((3, 12)))
+    content = (input_directory / "01.csv").read_bytes()
+    for option in ("--overwrite", "--resume"):
+        with pytest.raises(SystemExit, match="01.csv: .* EMA, and is never replaced"):
+            run_cli("invert", input_directory, "--out", input_directory, "--formats", "csv", option)
+    assert (input_directory / "01.csv").read_bytes() == content
+
+
+def test_synthesis_never_replaces_a_recording(input_directory):
+    result = tubetalk.load().invert(input_directory / "00.wav")
+    result.save(input_directory / "01.trm")
+    with pytest.raises(SystemExit, match="01.wav: .* a recording"):
+        run_cli("synth", input_directory / "01.trm", "--out", input_directory, "--overwrite")
+    with pytest.raises(trm.InputError, match="01.wav: .* a recording"):
+        result.save(input_directory / "01.wav", overwrite=True)
+    for semitones in (0, 2):
+        result.shift_pitch(semitones).save(input_directory / "stimulus.wav", overwrite=True)
+    assert find_names(input_directory) == ["00.wav", "01.wav", "stimulus.wav"]
+
+
+def test_imitation_never_outranks_the_recording_of_an_ema_file(tmp_path):
+    (tmp_path / "a.mat").touch()
+    trm.write(generate_babble(np.random.default_rng(0), 8), tmp_path / "a.trm")
+    run_cli("synth", tmp_path / "a.trm", "--out", tmp_path)
+    assert find_audio_paths([tmp_path / "a.mat"]) == [tmp_path / "a.mat"]
+
+
+def test_unwritable_cache_is_replaced_by_a_temporary_one(tmp_path, monkeypatch):
+    (tmp_path / "home").touch()  # a file in place of a directory is unwritable even for root
+    monkeypatch.setenv("TUBETALK_CACHE", str(tmp_path / "home/cache"))
+    write_cache("key", {"value": np.ones(1)})
+    code = "from learner.storage.array_cache import read_cache; print(read_cache('key')['value'])"
+    assert run_python(code).strip() == "[1.]"
 
 
 def test_run_inside_its_data_resumes(clips_directory, tmp_path):

@@ -27,11 +27,19 @@ def run_with_input(monkeypatch, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("container", ["WAV", "AIFF"])
-def test_the_table_is_that_of_a_stream(run_with_input, clips_directory, capsys, container):
+@pytest.mark.parametrize(
+    ("container", "declared_bytes"), [("WAV", None), ("AIFF", None), ("WAV", 8000), ("WAV", 0)]
+)
+def test_the_table_is_that_of_a_stream(
+    run_with_input, clips_directory, capsys, container, declared_bytes
+):
     samples, sample_rate = soundfile.read(clips_directory / "00.wav")
     content = io.BytesIO()
     soundfile.write(content, samples, sample_rate, format=container)
+    if declared_bytes is not None:  # as a recorder leaves the header when it is interrupted
+        for offset, size in ((4, declared_bytes + 36), (40, declared_bytes)):
+            content.seek(offset)
+            content.write(size.to_bytes(4, "little"))
     run_with_input(content.getvalue(), "-")
     table = pandas.read_csv(io.StringIO(capsys.readouterr().out))
     stream = tubetalk.load().stream(sample_rate)
