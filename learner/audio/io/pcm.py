@@ -84,24 +84,26 @@ def iterate_stream_blocks(file: soundfile.SoundFile, block_length: int) -> Itera
         return
     frame_bytes = SAMPLE_BYTES_BY_SUBTYPE[file.subtype] * file.channels
     declared_bytes = file.frames * frame_bytes
-    # libsndfile reports the header's frame size only in its log.
-    padded_pattern = rf"Block Align\s*: {WORD_BYTES * file.channels}\b"
-    is_padded = file.subtype == "PCM_24" and re.search(padded_pattern, file.extra_info) is not None
+    # libsndfile reports the header's sizes only in its log, and may guess a subtype of 32 bits.
+    padded_pattern = rf"Block Align\s*: {WORD_BYTES * file.channels}\s+Bit Width\s*: 24"
+    is_padded = file.format == "WAV" and file.subtype in ("PCM_24", "PCM_32")
+    is_padded &= re.search(padded_pattern, file.extra_info) is not None
     if is_padded:
         frame_bytes = WORD_BYTES * file.channels
         declared_bytes += -declared_bytes % frame_bytes  # libsndfile rounded it down
     endian = STREAM_BYTE_ORDERS[file.format] if file.endian == "FILE" else file.endian
     byte_order: ByteOrder = "big" if file.format == "AIFF" or endian == "BIG" else "little"
 
-    pending = b""
-    with open(file.name, "rb", closefd=False) as stream:  # libsndfile left it at the first sample
+    pending, is_low = b"", True
+    with io.FileIO(file.name, closefd=False) as stream:  # libsndfile left it at the first sample
         for content in _read_sample_bytes(stream, declared_bytes, byte_order):
             pending += content
             byte_count = len(pending) // frame_bytes * frame_bytes
             frames, pending = pending[:byte_count], pending[byte_count:]
             if frames and is_padded:
                 words = np.frombuffer(frames, "<i4").reshape(-1, file.channels)
-                yield _scale_words(words << PADDING_BIT_COUNT)
+                is_low &= _has_padding_in_high_byte(words)
+                yield _scale_words(words << PADDING_BIT_COUNT if is_low else words)
             elif frames:
                 raw_format = (file.samplerate, file.channels, file.subtype, endian, "RAW")
                 with soundfile.SoundFile(io.BytesIO(frames), "r", *raw_format) as raw_file:
@@ -109,14 +111,14 @@ def iterate_stream_blocks(file: soundfile.SoundFile, block_length: int) -> Itera
 
 
 def _read_sample_bytes(
-    stream: io.BufferedReader, declared_bytes: int, byte_order: ByteOrder
+    stream: io.FileIO, declared_bytes: int, byte_order: ByteOrder
 ) -> Iterator[bytes]:
     """Yield the declared bytes, and then the rest of `stream` unless it is metadata or padding."""
     remaining_bytes = declared_bytes
-    while content := stream.read1(min(remaining_bytes, STREAM_READ_BYTES)):
+    while content := stream.read(min(remaining_bytes, STREAM_READ_BYTES)):
         remaining_bytes -= len(content)
         yield content
-    remainder = iter(lambda: stream.read1(STREAM_READ_BYTES), b"")
+    remainder = iter(lambda: stream.read(STREAM_READ_BYTES), b"")
     trailer = b""
     for trailer in itertools.accumulate(remainder):
         is_decided = len(trailer.strip(b"\0")) >= MIN_UNDECLARED_BYTES

@@ -92,3 +92,11 @@ def test_other_containers_are_streamed(arguments):
 )
 def test_metadata_after_a_stream_is_not_audio(trailer):
     assert len(read_pipe(encode_audio() + trailer)) == len(SAMPLES)
+
+
+@pytest.mark.parametrize("layout", ["sign extended", "zero padded", "high bytes"])
+def test_a_redirected_file_is_streamed_like_a_pipe(tmp_path, layout):
+    (tmp_path / "a.wav").write_bytes(encode_padded_wav(WORDS_BY_LAYOUT[layout], 1))
+    with soundfile.SoundFile(os.open(tmp_path / "a.wav", os.O_RDONLY)) as file:
+        samples = np.concatenate(list(iterate_stream_blocks(file, 80)))
+    np.testing.assert_allclose(samples[:, 0], SAMPLES, atol=1e-6)
