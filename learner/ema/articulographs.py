@@ -121,7 +121,7 @@ def read_ndi(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
     rows, validity = [], []
     for line_number, line in enumerate(lines[header_line_number:], header_line_number + 1):
-        cells = _split_cells(line, delimiter)
+        cells = _split_cells(line.replace("\N{MINUS SIGN}", "-"), delimiter)
         if not any(cells):
             continue
         cells += [""] * (len(kinds) - len(cells))

@@ -47,9 +47,10 @@ _SENSOR_BY_ALIAS = {
 _SENSOR_COLUMN = re.compile(
     f"(?P<alias>{'|'.join(_SENSOR_BY_ALIAS)})p?(?P<axis>[xyz])(?P<unit>[mc]?m)?"
 )
-# Columns that only a model gives. The sensor columns beside them are predictions.
+# Columns that mark tubetalk's tables. The sensor columns beside them are predictions.
 _INFERRED_COLUMN = re.compile(
     "labelsource|clipfit|tubef[123]hz|glottalvolumedb|r[1-8]cm|velumopeningcm2|tongue(tip|body)(degree|place)cm"
+    "|labelsource"
 )
 _reported_faults: set[tuple[Path, str]] = set()  # directory and sensor
 

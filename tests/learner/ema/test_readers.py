@@ -199,7 +199,9 @@ def test_a_failed_sensor_is_named_once_and_left_out(
     assert f"a.csv: the sensor {SENSORS[sensor_index]} {fault}" in message
 
 
-@pytest.mark.parametrize("column", ["clip_fit", "tube_F1_Hz", "r8_cm", "velum_opening_cm2"])
+@pytest.mark.parametrize(
+    "column", ["clip_fit", "tube_F1_Hz", "r8_cm", "velum_opening_cm2", "label_source"]
+)
 def test_a_table_of_inferred_sensors_is_not_measured_ema(tmp_path, column):
     path = write_ema_table(tmp_path / "a.csv", make_smooth_positions())
     assert is_measured_ema(path)
