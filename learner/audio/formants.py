@@ -60,9 +60,6 @@ HIGH_ORDER_ANALYSES = ((4.2, 14), (4.2, 16), (4.2, 18))
 # High orders also put poles on single harmonics, so the tube's resonances are a stronger prior.
 HIGH_ORDER_TUBE_LOG_STD = 0.25
 
-# A vowel's F1, F2 or F3 is implausible if it differs from the tube's by more than this factor.
-MAX_PLAUSIBLE_TUBE_RATIOS = np.array([2.0, 1.5, 1.4])
-
 GUIDE_RADIUS_FRAMES = 3
 MEDIAN_RADIUS_FRAMES = 1
 
@@ -128,12 +125,6 @@ def validate_ceiling(ceiling_hz: float) -> None:
             f"the formant ceiling of {ceiling_hz:g} Hz is not from {MIN_BANDWIDTH_HZ} to "
             f"{SAMPLE_RATE // 2} Hz"
         )
-
-
-def find_implausible_formants(formants_hz: np.ndarray, tube_formants_hz: np.ndarray) -> np.ndarray:
-    """Return (..., 3) flags of vowel formants that contradict the tube's. NaN is not flagged."""
-    ratios = formants_hz / tube_formants_hz
-    return np.maximum(ratios, 1 / ratios) > MAX_PLAUSIBLE_TUBE_RATIOS
 
 
 def _find_candidates(

@@ -49,7 +49,7 @@ _SENSOR_COLUMN = re.compile(
 )
 # Columns that mark tubetalk's tables. The sensor columns beside them are predictions.
 _INFERRED_COLUMN = re.compile(
-    "labelsource|clipfit|tubef[123]hz|glottalvolumedb|r[1-8]cm|velumopeningcm2|tongue(tip|body)(degree|place)cm"
+    "clipfit|tubef[123]hz|glottalvolumedb|r[1-8]cm|velumopeningcm2|tongue(tip|body)(degree|place)cm"
     "|labelsource"
 )
 _reported_faults: set[tuple[Path, str]] = set()  # directory and sensor

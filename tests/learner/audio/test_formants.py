@@ -3,7 +3,7 @@ import pytest
 import soxr
 
 from learner.audio.augmentation.degradation import apply_telephone_filter
-from learner.audio.formants import find_implausible_formants, measure_formants
+from learner.audio.formants import measure_formants
 from tests.helpers.signals import make_vowel
 from trm.errors import InputError
 
@@ -76,8 +76,6 @@ def test_a_front_vowel_keeps_its_f2_when_the_tube_is_wrong():
     tube_formants_hz = np.tile([400.0, 1300, 2500], (81, 1))
     measured_hz = measure_formants(samples, ALL_VOICED, 17, tube_formants_hz)[40]
     np.testing.assert_allclose(measured_hz, expected_hz, atol=30)
-    flags = find_implausible_formants(measured_hz, tube_formants_hz[40])
-    assert flags.tolist() == [False, True, False]
 
 
 def test_a_ceiling_replaces_the_tract_length():
