@@ -1,6 +1,7 @@
 """Reading a token table in wide or long form as curves, and their means by condition."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -14,10 +15,20 @@ from tubetalk.formats.tables import read_header, read_numbers, read_texts
 from tubetalk.token_tables.table import POSITION_COLUMN
 from tubetalk.token_tables.variables import VARIABLES, Variable
 
+logger = logging.getLogger(__name__)
+
 CONFIDENCE_LEVEL = 0.95
+# The t interval of two observations is 18 standard deviations wide.
+MIN_BAND_OBSERVATIONS = 3
+MIN_BAND_TOKENS = 5
+KEY_COLUMNS = ("speaker", "clip", "phone", "label")  # `measure` fills them in every row
+CATEGORY_COLUMNS = ("ipa", "manner")
 MAX_QUOTED_VALUES = 12
 MAX_TABLE_BYTES = 2**30
 _WIDE_COLUMN_PATTERN = re.compile(r"(?P<variable>.+)_(?P<point>\d{1,3})")
+_SUMMARY_LABEL_PATTERN = re.compile(
+    r"(?i)(.* )?((sub)?totals?|sum|count|means?|average|avg|median|sd|std|stdev|overall):?"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,9 +96,8 @@ class TokenFile:
         numeric_names = [name for each in variables for name in self._columns[each].values()]
         if self.is_long:
             numeric_names.append(POSITION_COLUMN)
-        texts = read_texts(self.path, text_names)
-        labels = pandas.DataFrame(texts, columns=text_names, dtype=object)
-        numbers = dict(zip(numeric_names, read_numbers(self.path, numeric_names)[0].T))
+        labels, is_token = self._read_labels(text_names)
+        numbers = dict(zip(numeric_names, read_numbers(self.path, numeric_names, is_token)[0].T))
         if labels.empty:
             raise InputError(f"{self.path}: there are no rows under the header")
         if self.is_long:
@@ -96,6 +106,19 @@ class TokenFile:
         else:
             curves = self._melt_columns(labels, numbers, variables)
         return self._filter_rows(curves, filters)
+
+    def _read_labels(self, names: list[str]) -> tuple[pandas.DataFrame, np.ndarray]:
+        """Return the text of the tokens' rows, and the (rows,) mask that selects those rows."""
+        identifying_names = [
+            name for name in (*KEY_COLUMNS, *CATEGORY_COLUMNS) if name in self.column_names
+        ]
+        all_names = list(dict.fromkeys([*names, *identifying_names]))
+        texts = pandas.DataFrame(read_texts(self.path, all_names), columns=all_names, dtype=object)
+        is_token = ~find_summary_rows(texts[identifying_names])
+        if summary_count := len(texts) - is_token.sum():
+            message = "%s: rows left out because they are totals or name no token: %d"
+            logger.info(message, self.path, summary_count)
+        return texts.loc[is_token, names], is_token
 
     def _melt_columns(
         self,
@@ -133,11 +156,27 @@ class TokenFile:
         return curves.select_rows(is_selected)
 
 
+def find_summary_rows(texts: pandas.DataFrame) -> np.ndarray:
+    """Return the (rows,) mask of the totals and subtotals that were added to a token table.
+
+    Such a row leaves at least half of the KEY_COLUMNS empty, or has no text in `texts` but a label
+    such as "Total" or "s1 Mean". A token of the word "mean" also has a speaker and a clip.
+    """
+    is_empty = texts == ""
+    key_names = [name for name in KEY_COLUMNS if name in texts and not is_empty[name].all()]
+    lacks_keys = is_empty[key_names].mean(axis=1) >= 0.5
+    summary_labels = list(filter(_SUMMARY_LABEL_PATTERN.fullmatch, set(texts.to_numpy().flat)))
+    is_summary_label = texts.isin(summary_labels)
+    is_labeled = is_summary_label.any(axis=1) & (is_summary_label | is_empty).all(axis=1)
+    return (lacks_keys | is_labeled).to_numpy()
+
+
 def compute_mean_curve(curves: TokenCurves, variable: Variable) -> pandas.DataFrame:
     """Return the `mean` and the confidence interval's `half_width`, indexed by position.
 
     One speaker's tokens are not independent of each other, so with several speakers the mean and
     its Student's t interval are over the speakers' means. With one they are over the tokens.
+    `half_width` is NaN below MIN_BAND_OBSERVATIONS of those, or below MIN_BAND_TOKENS.
     """
     observations = pandas.DataFrame(
         {
@@ -146,8 +185,10 @@ def compute_mean_curve(curves: TokenCurves, variable: Variable) -> pandas.DataFr
             "value": curves.values[variable],
         }
     ).dropna()
+    token_counts = observations.groupby("position").size()
     if observations["speaker"].nunique() > 1:
         observations = observations.groupby(["speaker", "position"], as_index=False).mean()
     summary = observations.groupby("position")["value"].agg(["mean", "sem", "count"])
     critical_values = stdtrit(summary["count"] - 1, (1 + CONFIDENCE_LEVEL) / 2)
-    return summary.assign(half_width=critical_values * summary["sem"])
+    has_band = (summary["count"] >= MIN_BAND_OBSERVATIONS) & (token_counts >= MIN_BAND_TOKENS)
+    return summary.assign(half_width=(critical_values * summary["sem"]).where(has_band))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas
 from matplotlib import color_sequences
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
@@ -14,7 +15,13 @@ from matplotlib.patheffects import withStroke
 from matplotlib.typing import LineStyleType
 
 from trm.errors import InputError
-from tubetalk.token_tables.curves import CONFIDENCE_LEVEL, TokenCurves, compute_mean_curve
+from tubetalk.token_tables.curves import (
+    CONFIDENCE_LEVEL,
+    MIN_BAND_OBSERVATIONS,
+    MIN_BAND_TOKENS,
+    TokenCurves,
+    compute_mean_curve,
+)
 from tubetalk.token_tables.variables import Variable
 from tubetalk.view.plotting import create_figure, escape_mathtext
 
@@ -31,6 +38,7 @@ VOWEL_SPACE_ASPECT = 0.85
 LEGEND_ROW_INCHES = 0.22
 FOOTER_INCHES = 0.6
 MIDPOINT_PERCENT = 50
+MAX_BAND_WIDTH_RATIO = 3  # to the narrowest condition's; a wider band does not extend the axis
 MIN_ELLIPSE_TOKENS = 3
 MAX_DRAWN_TOKENS = 3000  # in a vowel space; means and ellipses use all
 AXIS_PERCENTILES = (1, 99)  # of the tokens, so that outliers do not shrink the vowel space
@@ -138,26 +146,47 @@ def _plot_curves(
     figure: FigureBase, conditions: Conditions, variables: Sequence[Variable], condition_title: str
 ) -> None:
     row_count, column_count = _get_grid_shape(len(variables))
+    has_omitted_band = False
     for panel_number, variable in enumerate(variables, start=1):
         axes = figure.add_subplot(row_count, column_count, panel_number)
-        for index, curves in enumerate(conditions.values()):
-            _plot_mean_curve(axes, curves, variable, *_get_line_style(index))
+        summaries = [compute_mean_curve(curves, variable) for curves in conditions.values()]
+        for index, summary in enumerate(summaries):
+            _plot_mean_curve(axes, summary, *_get_line_style(index))
+            has_omitted_band |= summary["half_width"].isna().any()
+        _fit_value_axis(axes, summaries)
         axes.set(ylabel=_format_axis_label(variable), xlim=(0, 100))
         axes.spines[["top", "right"]].set_visible(False)
     labels = [_describe_condition(name, curves) for name, curves in conditions.items()]
     _add_legend(figure, labels, condition_title, column_count)
     has_speakers = any(curves.labels["speaker"].nunique() > 1 for curves in conditions.values())
-    figure.supxlabel(
+    caption = (
         f"time (% of the token); bands: {CONFIDENCE_LEVEL:.0%} confidence interval "
-        f"over {'speakers' if has_speakers else 'tokens'}",
-        fontsize="medium",
+        f"over {'speakers' if has_speakers else 'tokens'}"
     )
+    if has_omitted_band:
+        caption += f"\nno band for fewer than {MIN_BAND_TOKENS} tokens"
+        caption += f", or for {MIN_BAND_OBSERVATIONS - 1} speakers" if has_speakers else ""
+    figure.supxlabel(caption, fontsize="medium")
+
+
+def _fit_value_axis(axes: Axes, summaries: Sequence[pandas.DataFrame]) -> None:
+    """Fit the axis to the means and their bands, without letting one wide band flatten the rest."""
+    points = pandas.concat(summaries)
+    if points.empty:
+        return
+    narrowest = pandas.Series([each["half_width"].max() for each in summaries]).min()
+    max_half_width = max(np.ptp(points["mean"]) / 2, MAX_BAND_WIDTH_RATIO * narrowest)
+    half_widths = points["half_width"].fillna(0).clip(upper=max_half_width)
+    axes.dataLim.intervaly = (
+        (points["mean"] - half_widths).min(),
+        (points["mean"] + half_widths).max(),
+    )
+    axes.autoscale_view()
 
 
 def _plot_mean_curve(
-    axes: Axes, curves: TokenCurves, variable: Variable, color: str, line_style: LineStyleType
+    axes: Axes, summary: pandas.DataFrame, color: str, line_style: LineStyleType
 ) -> None:
-    summary = compute_mean_curve(curves, variable)
     positions, means, half_widths = summary.index, summary["mean"], summary["half_width"]
     axes.plot(positions, means, color=color, linestyle=line_style, marker=".", markersize=4)
     if len(summary) == 1:

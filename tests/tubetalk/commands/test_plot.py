@@ -78,6 +78,61 @@ def test_long_parquet_and_spreadsheet_forms_give_the_same_curves(tokens, table_p
         np.testing.assert_allclose(plot_velum(tmp_path / name).lines[1].get_xydata(), expected)
 
 
+@pytest.mark.parametrize(
+    "summary_row",
+    [
+        {"speaker": "Total"},
+        {},
+        {"speaker": "Max"},
+        {"speaker": "s1 Average", "next_manner": "nasal"},
+        {"speaker": "s1", "clip": "Mittelwert"},
+        {"phone": "iy", "ipa": "i", "manner": "vowel"},
+        dict.fromkeys(("speaker", "clip", "phone", "label"), "Mean"),
+        {"velum_opening_cm2_20": "Mean:", "velum_opening_cm2_80": "#DIV/0!"},
+    ],
+)
+def test_summary_row_is_not_data(tokens, table_path, summary_row, caplog):
+    tokens = tokens.assign(clip="total", phone="mean", label="mean").replace("s0", "Mean")
+    tokens.to_csv(table_path, index=False)
+    expected = plot_velum(table_path)
+    summary = pandas.DataFrame([dict(tokens.sum(numeric_only=True)) | summary_row])
+    pandas.concat([tokens[:100], summary, tokens[100:], summary]).to_csv(table_path, index=False)
+    with caplog.at_level("INFO"):
+        axes = plot_velum(table_path)
+    assert "totals or name no token: 2" in caplog.text
+    assert axes.figure.legends[0].texts[1].get_text() == "nasal (n = 60, 4 speakers)"
+    for line, expected_line in zip(axes.lines, expected.lines, strict=True):
+        np.testing.assert_allclose(line.get_xydata(), expected_line.get_xydata())
+
+
+@pytest.mark.parametrize(
+    ("speakers", "has_band"), [("ab", False), ("ababab", False), ("aaa", False), ("abcabc", True)]
+)
+def test_band_of_a_tiny_group_does_not_flatten_the_panel(tokens, table_path, speakers, has_band):
+    rare = tokens[: len(speakers)].assign(speaker=list(speakers), next_manner="rare")
+    for point in POINTS:
+        rare[f"velum_opening_cm2_{point}"] = np.resize([-1, 2, 0.5], len(speakers))
+    pandas.concat([tokens, rare]).to_csv(table_path, index=False)
+    axes = plot_velum(table_path)
+    low, high = axes.get_ylim()
+    assert -0.4 < low < 0 and 0.86 < high < 1.4
+    assert bool(axes.collections[2].get_paths()) == has_band
+    caption = axes.get_figure(root=False).get_supxlabel()
+    assert ("no band for fewer than 5 tokens, or for 2 speakers" in caption) != has_band
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_text_columns_and_the_outlier_flag_select_rows(tokens, tmp_path, suffix):
+    is_outlier = tokens.index >= 236
+    tokens = tokens.assign(outlier=is_outlier * 1.0, flags=np.where(is_outlier, "F2 f0", ""))
+    tokens = tokens.assign(next_word="total", tier_jaw_50="casual")
+    path = tmp_path / f"tokens{suffix}"
+    tokens.to_csv(path) if suffix == ".csv" else tokens.to_parquet(path)
+    for filters, count in (((), 60), (("outlier=0", "tier_jaw_50=casual"), 56), (("flags=",), 56)):
+        legend = plot_velum(path, where=filters).figure.legends[0]
+        assert legend.texts[1].get_text() == f"nasal (n = {count}, 4 speakers)"
+
+
 def test_vowel_space_has_ipa_labels_at_the_means(tokens, table_path):
     (axes,) = build_figure(PlotOptions(table=table_path, kind="vowels")).axes
     assert axes.xaxis_inverted() and axes.yaxis_inverted()
