@@ -56,6 +56,7 @@ class Result(TrackTable):
         cached_waveform: the output of `synthesize`, if inversion has already computed it.
         stored_formants_hz: (frames, 3) F1 to F3 from a table or an edit. If None, they are
             measured from `recording` on first use.
+        formant_ceiling_hz: of that measurement. None derives it from the tube's length.
     """
 
     is_speech: np.ndarray
@@ -67,6 +68,7 @@ class Result(TrackTable):
     cached_waveform: np.ndarray | None = None
     stored_formants_hz: np.ndarray | None = None
     may_have_hum: bool = True
+    formant_ceiling_hz: float | None = None
 
     @property
     def starts(self) -> np.ndarray:
@@ -156,7 +158,10 @@ class Result(TrackTable):
         return self.edit(**{name: value})
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write a `.csv` or `.parquet` table, a `.trm` file, a Praat `.Collection` or a `.wav`."""
+        """Write a `.csv` or `.parquet` table, a `.trm` file, a Praat `.Collection` or a `.wav`.
+
+        `overwrite` never replaces a recording, EMA, or a table or .trm file that was edited.
+        """
         save_result(self, Path(path), overwrite)
 
     def to_scene_input(self) -> scene.SceneInput:
@@ -165,7 +170,12 @@ class Result(TrackTable):
         imitation = self.synthesize()
         mono_imitation = imitation if imitation.ndim == 1 else imitation.mean(axis=1)
         return scene.SceneInput(
-            self.name, tracks, mono_imitation, self.recording, self.standard_sensors
+            self.name,
+            tracks,
+            mono_imitation,
+            self.recording,
+            self.standard_sensors,
+            warning=format_fit_warning(self.name, self.clip_fit),
         )
 
     def plot(
@@ -218,6 +228,7 @@ class Result(TrackTable):
                     is_voiced[frames],
                     utterance,
                     tube_formants_hz[frames],
+                    self.formant_ceiling_hz,
                 )
             )
         return np.concatenate(segments, dtype=float)

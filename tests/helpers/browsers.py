@@ -91,6 +91,9 @@ class Chromium(Browser):
     def press(self, keys):
         self.page.keyboard.press(keys)
 
+    def hover(self, point):
+        self.page.mouse.move(*point)
+
     def trace_pointer(self, points, pointer_type):
         if pointer_type == "mouse":
             self.page.mouse.move(*points[0])
@@ -144,6 +147,10 @@ class Firefox(Browser):
         actions = [{"type": "keyDown", "value": value} for value in values]
         actions += [{"type": "keyUp", "value": value} for value in reversed(values)]
         self._perform_actions({"type": "key", "id": "keyboard", "actions": actions})
+
+    def hover(self, point):
+        move = {"type": "pointerMove", "x": round(point[0]), "y": round(point[1])}
+        self._perform_actions({"type": "pointer", "id": "mouse", "actions": [move]})
 
     def trace_pointer(self, points, pointer_type):
         first, *rest = [{"type": "pointerMove", "x": round(x), "y": round(y)} for x, y in points]

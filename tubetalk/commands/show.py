@@ -1,33 +1,28 @@
 """`tubetalk show`: the moving vocal tract as a page, a video or a figure."""
 
-import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trm.errors import InputError
 from tubetalk.commands.path_arguments import PositionalPaths
+from tubetalk.phones.options import LabelOptions
 from tubetalk.shipped import find_model_path
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from learner.labels.intervals import Interval
-    from tubetalk.model import Model
     from tubetalk.view.scene import Scene
 
 logger = logging.getLogger(__name__)
 
 OUTPUT_FORMATS = ("html", "mp4", "gif", "png", "svg", "pdf")
 MAX_GIF_SECONDS = 30  # all frames are held in memory
-RECOGNIZED_TITLE = "phone (guess)"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShowOptions:
+class ShowOptions(LabelOptions):
     """See the mouth move with the sound. Two recordings of the same words are overlaid.
 
     Example: tubetalk show reference.wav learner.wav --out lesson.html
@@ -52,8 +47,7 @@ class ShowOptions:
 
 
 def run_show(options: ShowOptions) -> None:
-    from learner.storage.atomic import write_atomically
-    from tubetalk.formats.output_paths import check_output_paths
+    from tubetalk.formats.output_paths import check_output_paths, write_output
 
     if len(options.audio) > 2:
         raise InputError(f"`audio` must be one or two recordings, not {len(options.audio)}")
@@ -63,19 +57,20 @@ def run_show(options: ShowOptions) -> None:
         raise InputError(f"{output_path}: the name must end in .{', .'.join(OUTPUT_FORMATS)}")
     if options.mouth_only and output_format == "html":
         raise InputError("`mouth_only` needs a figure or a video as `out`, such as mouth.pdf")
-    check_output_paths([output_path], options.audio, options.overwrite)
+    input_paths = [*options.audio, options.model, options.dictionary]
+    check_output_paths([output_path], input_paths, options.overwrite)
     scene = _build_scene(options, output_format)
-    if scene.warning:
-        print(scene.warning)
-    write_atomically(output_path, _encode_scene(scene, output_format, options))
+    write_output(output_path, _encode_scene(scene, output_format, options))
     print(f"Wrote {output_path}")
 
 
 def _build_scene(options: ShowOptions, output_format: str) -> "Scene":
+    from learner.alignment.user_dictionary import read_dictionary
     from learner.audio.io.codec import read_recording
     from learner.audio.mel import SAMPLE_RATE
+    from tubetalk.commands import show_labels
     from tubetalk.model import Model
-    from tubetalk.result import align_scene_inputs
+    from tubetalk.result import align_scene_inputs, format_fit_warning
     from tubetalk.view import scene
 
     paths = options.audio
@@ -87,46 +82,39 @@ def _build_scene(options: ShowOptions, output_format: str) -> "Scene":
     if options.time is not None:
         scene.check_time(options.time, len(recordings[0]) / SAMPLE_RATE)
 
-    has_equal_stems = is_comparison and paths[0].stem == paths[1].stem
+    dictionary = read_dictionary(options.dictionary) if options.dictionary else None
+    transcripts = list(map(show_labels.read_utterances, paths))
     model = Model(find_model_path(options.model))
     scene_inputs = []
-    for path, samples in zip(paths, recordings):
-        name = f"{path.absolute().parent.name}/{path.stem}" if has_equal_stems else path.stem
-        scene_input = model.invert(samples, SAMPLE_RATE, refine=options.refine).to_scene_input()
-        tiers = {} if options.mouth_only else _find_tiers(model, path, samples)
-        scene_inputs.append(dataclasses.replace(scene_input, name=name, tiers=tiers))
+    for path, name, samples, utterances in zip(paths, make_names(paths), recordings, transcripts):
+        result = model.invert(samples, SAMPLE_RATE, refine=options.refine)
+        if warning := format_fit_warning(path, result.clip_fit):
+            logger.warning("%s", warning)
+        scene_input = dataclasses.replace(result, name=name).to_scene_input()
+        if not options.mouth_only:
+            tiers = show_labels.find_tiers(
+                model, path, samples, utterances, options.alphabet, dictionary
+            )
+            if options.channel is not None:
+                tiers = show_labels.select_channel_speakers(tiers, path, options.channel)
+            scene_input = dataclasses.replace(scene_input, tiers=tiers)
+        scene_inputs.append(scene_input)
     primary, *others = scene_inputs
     comparison = align_scene_inputs(primary, others[0], model.phone_recognizer) if others else None
-    return scene.build_scene(primary, comparison, _find_optional_transcript(paths[0]))
+    if comparison and not comparison.has_same_words:
+        logger.warning(scene.DIFFERENT_WORDS_WARNING)
+    return scene.build_scene(primary, comparison, show_labels.format_transcript(transcripts[0]))
 
 
-def _find_optional_transcript(path: Path) -> str:
-    """Return the transcript of the recording at `path`, or "" if it has no readable one."""
-    from learner.alignment.layouts import find_transcript
-
-    try:
-        return find_transcript(path) or ""
-    except InputError as error:
-        logger.warning("the transcript is not shown: %s", error)
-        return ""
-
-
-def _find_tiers(model: "Model", path: Path, samples: "np.ndarray") -> "dict[str, list[Interval]]":
-    """Return the words and the phones without pauses, by title. Either may be absent."""
-    from trm.phone_features import PAUSE
-    from tubetalk.phones.labels import resolve_labels
-
-    def recognize_if_supported(blocks: "Iterable[np.ndarray]") -> "list[Interval]":
-        with contextlib.suppress(InputError):  # the model has no trained phone outputs
-            return model.phone_recognizer.recognize_blocks(blocks)
-        return []
-
-    labels = resolve_labels(path, samples, recognize_if_supported, best_effort=True)
-    tiers = {"word": labels.words} if labels.words else {}
-    if labels.phones:
-        title = RECOGNIZED_TITLE if labels.source == "recognized" else "phone"
-        tiers[title] = [interval for interval in labels.phones if interval.phone != PAUSE]
-    return tiers
+def make_names(paths: Sequence[Path]) -> list[str]:
+    """Return the stems of `paths`. Equal ones get the nearest directory or suffix that differs."""
+    stems = [path.stem for path in paths]
+    if len(set(stems)) == len(stems):
+        return stems
+    for directories in zip(*(path.absolute().parents for path in paths)):
+        if len({directory.name for directory in directories}) > 1:
+            return [f"{directory.name}/{stems[0]}" for directory in directories]
+    return [path.name for path in paths]
 
 
 def _encode_scene(scene: "Scene", output_format: str, options: ShowOptions) -> bytes:

@@ -10,8 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from learner.alignment.user_dictionary import UserDictionary
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
+from learner.labels.alphabets import Alphabet
 from learner.labels.intervals import Interval
 from trm.errors import InputError
 from trm.phone_features import get_ipa_symbol
@@ -99,8 +101,10 @@ def compare_recordings(
     phones: Sequence[Interval] | None = None,
     words: Sequence[Interval] = (),
     channel: int | None = None,
+    alphabet: Alphabet | None = None,
+    dictionary: UserDictionary | None = None,
 ) -> Comparison:
-    """Implement `tubetalk.compare`."""
+    """Implement `tubetalk.compare`. See `resolve_labels` for `alphabet` and `dictionary`."""
     inputs = [
         _load_audio(audio, role, sample_rate, channel)
         for role, audio in (("reference", reference), ("learner", learner))
@@ -114,7 +118,9 @@ def compare_recordings(
         if phones is None:
             path = Path(reference) if isinstance(reference, str | os.PathLike) else None
             assert results[0].recording is not None
-            phones, words = find_reference_labels(model, results[0].recording, path)
+            phones, words = find_reference_labels(
+                model, results[0].recording, path, alphabet, dictionary
+            )
         pairs = pair_phones(analyses[0], analyses[1], alignment, phones)
         feedback = [build_feedback(pair, read_thresholds(), words) for pair in pairs]
         status, message = _summarize_feedback(feedback)
@@ -123,10 +129,15 @@ def compare_recordings(
 
 
 def find_reference_labels(
-    model: Model, samples: np.ndarray, path: Path | None = None
+    model: Model,
+    samples: np.ndarray,
+    path: Path | None = None,
+    alphabet: Alphabet | None = None,
+    dictionary: UserDictionary | None = None,
 ) -> tuple[list[Interval], list[Interval]]:
     """Return the phones and words: from labels or a transcript beside `path`, or recognized."""
-    labels = resolve_labels(path, samples, model.phone_recognizer.recognize_blocks)
+    recognize = model.phone_recognizer.recognize_blocks
+    labels = resolve_labels(path, samples, recognize, alphabet=alphabet, dictionary=dictionary)
     if labels.source == "recognized" and not labels.is_stored:
         return merge_adjacent_vowels(labels.phones), labels.words
     return labels.phones, labels.words

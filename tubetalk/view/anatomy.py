@@ -22,6 +22,7 @@ from tubetalk.view.outlines import (
 )
 
 CAPTION = "Estimated from the sound, on an average speaker's anatomy; not imaged"
+MARK_LEGEND = "Wavy line at the glottis: voicing. Dots: frication noise."
 BOUNDS_MM = (-18, 98, -86, 46)  # left, right, bottom, top
 LINE_WIDTH_MM = 0.5
 COMPARISON_LINE_WIDTH_MM = 0.75
@@ -277,6 +278,7 @@ def serialize_anatomy() -> dict[str, Any]:
     """Return the JSON values from which assets/mouth.js draws any pose."""
     return {
         "caption": CAPTION,
+        "mark_legend": MARK_LEGEND,
         "bounds_mm": BOUNDS_MM,
         "line_width_mm": LINE_WIDTH_MM,
         "comparison_color": COMPARISON_COLOR,

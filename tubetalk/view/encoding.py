@@ -18,8 +18,12 @@ MISSING_VALUE = np.iinfo(np.int16).min
 TILE_FRAME_COUNT = 4096  # a texture width that every phone supports
 MAX_LOSSLESS_SECONDS = 60
 JPEG_QUALITY = 75
-OPUS_BIT_RATE = 28000
-OPUS_COMPLEXITY = 0  # of 10; the fastest
+MP3_BIT_RATE = 32000  # constant, which bounds the page's size
+MP3_COMPRESSION_LEVEL = 7  # from 0, the slowest, to 9
+# MP3 delays the samples, and browsers differ in how much of that delay they remove. So a pulse
+# precedes the audio, and the page measures the delay from it. Counts are in samples.
+MAX_MP3_DELAY = 4000
+SYNC_PULSE = 0.9 * np.hanning(9)
 
 
 def encode_columns(values: np.ndarray, steps: float | Sequence[float]) -> dict[str, Any]:
@@ -51,25 +55,36 @@ def encode_spectrogram(spectrogram: np.ndarray, is_lossless: bool) -> list[str]:
     return tiles
 
 
-def encode_audio(samples: np.ndarray, is_lossless: bool) -> str:
-    """Return 16 kHz samples as 16-bit FLAC or as Ogg Opus."""
+def encode_audio(samples: np.ndarray, is_lossless: bool) -> dict[str, Any]:
+    """Return 16 kHz samples as 16-bit FLAC or as MP3, since Safari on macOS 14 cannot decode Opus.
+
+    The MP3's audio starts `pulse_offset` samples after the maximum of its first `pulse_offset`.
+    """
     buffer = io.BytesIO()
     if is_lossless:
         soundfile.write(buffer, samples, SAMPLE_RATE, "PCM_16", format="FLAC")
-        return _encode_base64(buffer.getvalue())
+        return {"content": _encode_base64(buffer.getvalue())}
 
     import av
 
-    with av.open(buffer, "w", "ogg") as container:
-        # A variable bit rate would leave the page's size without an upper bound.
-        options = {"compression_level": str(OPUS_COMPLEXITY), "vbr": "constrained"}
-        stream = container.add_stream("libopus", SAMPLE_RATE, options, layout="mono")
-        stream.cctx.bit_rate = OPUS_BIT_RATE
-        frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
+    pulse_offset = 2 * MAX_MP3_DELAY
+    audio_start = MAX_MP3_DELAY + pulse_offset
+    padded = np.pad(samples.astype(np.float32), (audio_start, MAX_MP3_DELAY))
+    padded[MAX_MP3_DELAY - SYNC_PULSE.argmax() :][: len(SYNC_PULSE)] = SYNC_PULSE
+    # The Xing header states the delay, which only some decoders would then remove.
+    with av.open(buffer, "w", "mp3", options={"write_xing": "0"}) as container:
+        options = {"compression_level": str(MP3_COMPRESSION_LEVEL)}
+        stream = container.add_stream("libmp3lame", SAMPLE_RATE, options, layout="mono")
+        stream.cctx.bit_rate = MP3_BIT_RATE
+        frame = av.AudioFrame.from_ndarray(padded[None], "fltp", "mono")
         frame.sample_rate = SAMPLE_RATE
         frame.pts = 0
         container.mux([*stream.encode(frame), *stream.encode()])
-    return _encode_base64(buffer.getvalue())
+    return {
+        "content": _encode_base64(buffer.getvalue()),
+        "pulse_offset": pulse_offset,
+        "sample_count": len(samples),
+    }
 
 
 def _encode_base64(content: bytes) -> str:

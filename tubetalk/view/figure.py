@@ -12,14 +12,21 @@ from learner.audio.mel import FRAME_RATE
 from tubetalk.view import anatomy
 from tubetalk.view.mouth import FrameUpdater, plot_mouth
 from tubetalk.view.plotting import create_figure, escape_mathtext
-from tubetalk.view.scene import FREQUENCY_TICKS, SPEAKER_COLORS, TRACK_TITLES, Scene, Tier
+from tubetalk.view.scene import (
+    FREQUENCY_TICKS,
+    SPEAKER_COLORS,
+    TRACK_TITLES,
+    Scene,
+    Tier,
+    shorten_names,
+)
 
 FIGURE_SIZE_INCHES = (12.8, 7.2)
 FIGURE_DPI = 100
 MOUTH_FIGURE_SIZE_INCHES = (3.4, 3.6)  # one column of a journal
 MOUTH_FIGURE_DPI = 300
 MAX_TITLE_LENGTH = 110
-MAX_LEGEND_NAME_LENGTH = 30
+MAX_TALKER_LENGTH = 16
 CURSOR_COLOR = "#e08a00"
 WARNING_COLOR = "#a33c00"
 # The relative heights of the rows on the time axis.
@@ -45,7 +52,7 @@ def build_figure(scene: Scene, mouth_only: bool) -> tuple[Figure, FrameUpdater]:
         grid = figure.add_gridspec(1, 2, width_ratios=(5, 8))
         left_panel, right_panel = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         mouth_axes, area_axes = left_panel.subplots(2, 1, height_ratios=(4.5, 1))
-        mouth_axes.set_title(anatomy.CAPTION, size=9)
+        mouth_axes.set_title(f"{anatomy.CAPTION}\n{anatomy.MARK_LEGEND}", size=9)
         right_panel.suptitle(escape_mathtext(scene.transcript[:MAX_TITLE_LENGTH]), size=10)
         heights = [TIER_HEIGHT] * len(scene.tiers) + [SPECTROGRAM_HEIGHT] * len(scene.spectrograms)
         heights += [TRACK_HEIGHT] * len(TRACK_TITLES)
@@ -58,7 +65,8 @@ def build_figure(scene: Scene, mouth_only: bool) -> tuple[Figure, FrameUpdater]:
     if len(scene.speakers) > 1:
         _add_legend(figure, scene, column_count=1 if mouth_only else 2)
     if scene.warning:
-        figure.suptitle(scene.warning, color=WARNING_COLOR, size=9, wrap=True)
+        size = 6 if mouth_only else 9
+        figure.suptitle(escape_mathtext(scene.warning), color=WARNING_COLOR, size=size, wrap=True)
 
     def update_frame(frame_index: int) -> list[Artist]:
         return [artist for updater in updaters for artist in updater(frame_index)]
@@ -68,10 +76,11 @@ def build_figure(scene: Scene, mouth_only: bool) -> tuple[Figure, FrameUpdater]:
 
 def _add_legend(figure: Figure, scene: Scene, column_count: int) -> None:
     handles = [Line2D([], [], color=color) for color in SPEAKER_COLORS]
+    names = shorten_names([speaker.name for speaker in scene.speakers])
     # The leading space stops the legend from hiding a name that starts with an underscore.
     labels = [
-        escape_mathtext(f" {speaker.name[-MAX_LEGEND_NAME_LENGTH:]} ({speaker.legend})")
-        for speaker in scene.speakers
+        escape_mathtext(f" {name} ({speaker.legend})")
+        for name, speaker in zip(names, scene.speakers)
     ]
     figure.legend(
         handles, labels, loc="outside lower left", ncols=column_count, fontsize=8, frameon=False
@@ -111,7 +120,10 @@ def _plot_tier(axes: Axes, tier: Tier, frame_count: int) -> None:
             axes.text(center, 0.45, escape_mathtext(label), ha="center", va="center", size=7)
     axes.set(ylim=(0, 1), yticks=[], frame_on=False)
     axes.tick_params(bottom=False)
-    axes.set_ylabel(tier.title.replace(" (", "\n("), size=7, rotation=0, ha="right", va="center")
+    title = tier.title.replace(" (", "\n(")
+    if tier.talker:
+        title = f"{tier.talker[:MAX_TALKER_LENGTH]}: {title}"
+    axes.set_ylabel(escape_mathtext(title), size=7, rotation=0, ha="right", va="center")
 
 
 def _plot_timeline(axes_rows: Sequence[Axes], scene: Scene) -> FrameUpdater:
@@ -135,7 +147,9 @@ def _plot_timeline(axes_rows: Sequence[Axes], scene: Scene) -> FrameUpdater:
         label = TRACK_TITLES[index].replace(" (", "\n(")
         axes.set_ylabel(label, size=8, rotation=0, ha="right", va="center")
         axes.spines[["top", "right"]].set_visible(False)
-    axes_rows[-1].set(xlim=time_limits, xlabel="time (s)")
+    first_name, *other_names = shorten_names([speaker.name for speaker in scene.speakers])
+    time_label = f"time in {first_name} (s)" if other_names else "time (s)"
+    axes_rows[-1].set(xlim=time_limits, xlabel=escape_mathtext(time_label))
     cursors = [axes.axvline(0, color=CURSOR_COLOR) for axes in axes_rows[len(scene.tiers) :]]
 
     def update_frame(frame_index: int) -> list[Artist]:

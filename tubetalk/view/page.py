@@ -19,6 +19,7 @@ from tubetalk.view.encoding import (
 from tubetalk.view.scene import (
     FREQUENCY_TICKS,
     PLOTTED_TRACKS,
+    SECONDS_DECIMALS,
     SPEAKER_COLORS,
     TRACK_TITLES,
     Scene,
@@ -32,6 +33,7 @@ SCRIPT_NAMES = (
     "player.js",
     "fragment.js",
     "charts.js",
+    "labels.js",
     "values.js",
     "page.js",
 )
@@ -41,7 +43,6 @@ POSE_STEP_MM = 0.1
 AREA_STEP_CM2 = 0.1
 LENGTH_STEP_CM = 0.01
 ENVELOPE_STEP = 1 / 32
-TIME_DECIMALS = 4
 
 
 def render_page(scene: Scene, time: float | None = None) -> str:
@@ -58,7 +59,7 @@ def _serialize_scene(scene: Scene, time: float | None) -> dict[str, Any]:
     initial_frame = scene.select_frame(time)
     is_lossless = scene.frame_count <= MAX_LOSSLESS_SECONDS * FRAME_RATE + 1
     with ThreadPoolExecutor() as executor:  # the encoders release the GIL
-        audio_contents = executor.map(
+        encoded_tracks = executor.map(
             lambda track: encode_audio(track.normalize_peak(), is_lossless), scene.audio_tracks
         )
     length_limit, area_limit = scene.compute_area_limits()
@@ -89,8 +90,8 @@ def _serialize_scene(scene: Scene, time: float | None) -> dict[str, Any]:
             for title, spectrogram in scene.spectrograms.items()
         ],
         "audio_tracks": [
-            {"name": track.name, "speaker_index": track.speaker_index, "content": content}
-            for track, content in zip(scene.audio_tracks, audio_contents)
+            {"name": track.name, "speaker_index": track.speaker_index, **encoded}
+            for track, encoded in zip(scene.audio_tracks, encoded_tracks)
         ],
     }
 
@@ -102,7 +103,7 @@ def _serialize_speaker(index: int, speaker: SpeakerTracks) -> dict[str, Any]:
         "legend": speaker.legend,
         "color": SPEAKER_COLORS[index],
         # The first speaker's times are those of the frames.
-        "times": np.round(speaker.times, TIME_DECIMALS).tolist() if index else None,
+        "times": np.round(speaker.times, SECONDS_DECIMALS).tolist() if index else None,
         "poses": encode_columns(speaker.poses, POSE_STEP_MM),
         "areas": encode_columns(speaker.areas, AREA_STEP_CM2),
         "tract_lengths": encode_columns(speaker.tract_lengths[:, None], LENGTH_STEP_CM),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -28,6 +29,10 @@ MAX_DURATION_SECONDS = 600
 MAX_COMPARISON_SECONDS = 60
 DURATION_TOLERANCE_SECONDS = 0.02
 PLAYBACK_PEAK = 0.9
+MAX_PLAYBACK_GAIN = 10  # 20 dB; more would make the noise of a silent recording loud
+MAX_SHORT_NAME_LENGTH = 24
+NAME_CONTEXT_LENGTH = 8  # the characters that a short name keeps before the first difference
+SECONDS_DECIMALS = 4
 SPEAKER_COLORS = ("#b5403a", COMPARISON_COLOR)
 COMPARISON_LEGENDS = ("filled", "outline, aligned in time")
 DIFFERENT_WORDS_WARNING = (
@@ -73,6 +78,7 @@ class SceneInput:
         tracks: a (frames,) array for each of TRACK_NAMES.
         sensors: (frames, SENSOR_CHANNELS) in mm in the average speaker's frame.
         tiers: labeled intervals by title, such as "word" and "phone".
+        warning: why the movements cannot be trusted, or None.
     """
 
     name: str
@@ -81,6 +87,7 @@ class SceneInput:
     recording: np.ndarray | None = None
     sensors: np.ndarray | None = None
     tiers: Mapping[str, Sequence[Interval]] = field(default_factory=dict)
+    warning: str | None = None
 
     @property
     def frame_count(self) -> int:
@@ -124,15 +131,27 @@ class AudioTrack:
     speaker_index: int
 
     def normalize_peak(self) -> np.ndarray:
-        """Return the samples, scaled to a peak of PLAYBACK_PEAK."""
-        return self.samples * compute_gain(PLAYBACK_PEAK, abs(self.samples).max())
+        """Return the samples, scaled to a peak of PLAYBACK_PEAK by at most MAX_PLAYBACK_GAIN."""
+        gain = compute_gain(PLAYBACK_PEAK, abs(self.samples).max())
+        return self.samples * min(gain, MAX_PLAYBACK_GAIN)
 
 
 @dataclass(frozen=True)
 class Tier:
+    """One row of labels.
+
+    Attributes:
+        speaker_index: into the scene's `speakers`, of which each recording has one.
+        talker: the labels' speaker if the recording has several, and otherwise empty.
+        intervals: start and end in fractional frames of the scene, and the label.
+        spans_seconds: the start and end of each of `intervals` in its own recording.
+    """
+
     title: str
     speaker_index: int
-    intervals: list[tuple[float, float, str]]  # start and end in fractional frames of the scene
+    talker: str
+    intervals: list[tuple[float, float, str]]
+    spans_seconds: list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -144,7 +163,7 @@ class Scene:
     levels: np.ndarray  # (frames,) the RMS of the first audio track
     is_voiced: np.ndarray  # (frames,) of the first speaker
     transcript: str
-    warning: str
+    warning: str  # one line for each problem
 
     @property
     def frame_count(self) -> int:
@@ -219,11 +238,16 @@ def build_scene(
         if sources[1].name == primary.name:
             sources[1] = dataclasses.replace(sources[1], name=f"{primary.name} (2)")
         legends = COMPARISON_LEGENDS
-        audio_tracks = _list_comparison_audio(sources)
+        names = shorten_names([source.name for source in sources])
+        audio_tracks = _list_comparison_audio(sources, names)
         comparison_mel = _compute_mel(sources[1].waveform, sources[1].frame_count)
         alignments.append(comparison.frame_positions)
         aligned_mel = comparison_mel[alignments[1].round().astype(int)]
-        mels = {primary.name: primary_mel, f"{sources[1].name}, aligned": aligned_mel}
+        mels = {names[0]: primary_mel, f"{names[1]}, aligned": aligned_mel}
+
+    warnings = [source.warning for source in sources if source.warning]
+    if comparison is not None and not comparison.has_same_words:
+        warnings.append(DIFFERENT_WORDS_WARNING)
 
     return Scene(
         speakers=list(map(_build_speaker_tracks, sources, legends, alignments)),
@@ -233,15 +257,27 @@ def build_scene(
             for title, mel in mels.items()
         },
         tiers=[
-            Tier(title, index, _align_intervals(intervals, alignments[index]))
+            tier
             for index, source in enumerate(sources)
-            for title, intervals in source.tiers.items()
+            for tier in _build_tiers(source, index, alignments[index])
         ],
         levels=_compute_levels(primary.waveform, primary.frame_count),
         is_voiced=primary.tracks["voiced"] > 0,
         transcript=transcript,
-        warning="" if comparison is None or comparison.has_same_words else DIFFERENT_WORDS_WARNING,
+        warning="\n".join(warnings),
     )
+
+
+def shorten_names(names: Sequence[str]) -> list[str]:
+    """Cut `names` to MAX_SHORT_NAME_LENGTH characters, which include their first difference."""
+    if max(map(len, names)) <= MAX_SHORT_NAME_LENGTH:
+        return list(names)
+    start = len(os.path.commonprefix(names)) - NAME_CONTEXT_LENGTH
+    tails = [f"…{name[start:]}" if start > 1 else name for name in names]
+    return [
+        tail if len(tail) <= MAX_SHORT_NAME_LENGTH else f"{tail[: MAX_SHORT_NAME_LENGTH - 1]}…"
+        for tail in tails
+    ]
 
 
 def _compute_axis_limit(values: np.ndarray, step: float) -> float:
@@ -257,30 +293,49 @@ def _compute_levels(samples: np.ndarray, frame_count: int) -> np.ndarray:
     return np.sqrt(np.einsum("fs,fs->f", frames, frames) / frames.shape[1])
 
 
-def _list_comparison_audio(sources: Sequence[SceneInput]) -> list[AudioTrack]:
+def _list_comparison_audio(sources: Sequence[SceneInput], names: Sequence[str]) -> list[AudioTrack]:
     recordings = [
-        AudioTrack(source.name, source.waveform, index) for index, source in enumerate(sources)
+        AudioTrack(names[index], source.waveform, index) for index, source in enumerate(sources)
     ]
     imitations = [
-        AudioTrack(f"imitation of {source.name}", source.synthesized_waveform, index)
+        AudioTrack(f"imitation of {names[index]}", source.synthesized_waveform, index)
         for index, source in enumerate(sources)
         if source.recording is not None
     ]
     return recordings + imitations
 
 
+def _build_tiers(source: SceneInput, speaker_index: int, alignment: np.ndarray) -> list[Tier]:
+    """Return a tier for each title and talker of `source`, in the frames of the scene."""
+    groups: dict[str, dict[str, list[Interval]]] = {}
+    for title, intervals in source.tiers.items():
+        for interval in intervals:
+            if interval.label:
+                groups.setdefault(interval.speaker, {}).setdefault(title, []).append(interval)
+    has_several_talkers = len(groups.keys() - {""}) > 1
+    return [
+        Tier(
+            title,
+            speaker_index,
+            talker if has_several_talkers else "",
+            *_align_intervals(intervals, alignment),
+        )
+        for talker, tiers in groups.items()
+        for title, intervals in tiers.items()
+    ]
+
+
 def _align_intervals(
     intervals: Sequence[Interval], alignment: np.ndarray
-) -> list[tuple[float, float, str]]:
-    """Convert the intervals that have a label from a source's seconds to the scene's frames."""
-    labeled = [interval for interval in intervals if interval.label]
-    source_frames = FRAME_RATE * np.array([(interval.start, interval.end) for interval in labeled])
-    scene_frames = np.interp(source_frames, alignment, np.arange(len(alignment))).round(2)
-    return [
-        (start, end, interval.label)
-        for (start, end), interval in zip(scene_frames.tolist(), labeled)
-        if start < end
-    ]
+) -> tuple[list[tuple[float, float, str]], list[tuple[float, float]]]:
+    """Return the `intervals` and `spans_seconds` of a Tier, without those that cover no frames."""
+    spans_seconds = np.array([(interval.start, interval.end) for interval in intervals], float)
+    frames = np.interp(FRAME_RATE * spans_seconds, alignment, np.arange(len(alignment))).round(2)
+    indices = np.flatnonzero(frames[:, 0] < frames[:, 1])
+    return (
+        [(*frames[index].tolist(), intervals[index].label) for index in indices],
+        [(start, end) for start, end in spans_seconds[indices].round(SECONDS_DECIMALS).tolist()],
+    )
 
 
 def _build_speaker_tracks(source: SceneInput, legend: str, alignment: np.ndarray) -> SpeakerTracks:

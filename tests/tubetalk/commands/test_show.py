@@ -1,16 +1,25 @@
+import base64
+import io
 import json
 import re
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 from PIL import Image, ImageSequence
 
 import tubetalk
+from learner.alignment.utterances import Turn, Utterance
+from learner.audio.io.codec import read_recording
 from learner.labels.intervals import Interval
 from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
 from tests.helpers.spoken_sentences import synthesize_phones
+from tubetalk.commands.show import make_names
+from tubetalk.commands.show_labels import format_transcript
+from tubetalk.result import format_fit_warning
 from tubetalk.view.scene import DIFFERENT_WORDS_WARNING
 
 
@@ -30,11 +39,84 @@ def test_page_has_the_labels_and_the_time(recording_path, tmp_path):
     tiers = {"words": [Interval(0.25, 1, "sea")], "phones": [Interval(0.25, 0.5, "s")]}
     recording_path.with_suffix(".TextGrid").write_bytes(encode_textgrid(tiers, 1.6))
     scene = show_page(tmp_path, recording_path, "--time", 0.75)
-    assert scene["initial_frame"] == 60
+    assert (scene["initial_frame"], scene["warning"]) == (60, "")
     assert {tier["title"]: tier["intervals"] for tier in scene["tiers"]} == {
         "word": [[20, 80, "sea"]],
         "phone": [[20, 40, "s"]],
     }
+
+
+def test_overlapping_speakers_have_separate_tiers(recording_path, tmp_path):
+    tiers = {
+        "A - words": [Interval(0.25, 1, "sea")],
+        "A - phones": [Interval(0.25, 1, "s")],
+        "B - words": [Interval(0.75, 1.25, "me")],
+        "B - phones": [Interval(0.75, 1.25, "m")],
+    }
+    recording_path.with_suffix(".TextGrid").write_bytes(encode_textgrid(tiers, 1.6))
+    scene = show_page(tmp_path, recording_path)
+    assert [(tier["talker"], tier["title"], tier["intervals"]) for tier in scene["tiers"]] == [
+        ("A", "word", [[20, 80, "sea"]]),
+        ("A", "phone", [[20, 80, "s"]]),
+        ("B", "word", [[60, 100, "me"]]),
+        ("B", "phone", [[60, 100, "m"]]),
+    ]
+
+
+def test_speaker_on_another_channel_is_left_out(clips_directory, tmp_path, capsys):
+    first, second = (read_recording(clips_directory / f"0{index}.wav")[:24000] for index in (0, 1))
+    samples = np.concatenate([np.outer(first, (1, 0.1)), np.outer(second, (0.1, 1))])
+    soundfile.write(tmp_path / "talk.wav", samples, 16000)
+    tiers = {"A - phones": [Interval(0, 1.5, "s")], "B - phones": [Interval(1.5, 3, "m")]}
+    (tmp_path / "talk.TextGrid").write_bytes(encode_textgrid(tiers, 3))
+    (tier,) = show_page(tmp_path, tmp_path / "talk.wav", "--channel", 2)["tiers"]
+    assert tier["intervals"] == [[120, 240, "m"]]
+    assert "A are not shown, because that speaker is on --channel 1" in capsys.readouterr().out
+
+
+def test_timed_transcript_is_aligned_with_the_users_dictionary(tmp_path):
+    samples = np.concatenate([np.zeros(8000), synthesize_phones("pau s iy m aa pau")])
+    soundfile.write(tmp_path / "talk.wav", samples, 16000)
+    tiers = {"Ann": [Interval(0.5, len(samples) / 16000, "Xq.")]}
+    (tmp_path / "talk.TextGrid").write_bytes(encode_textgrid(tiers, len(samples) / 16000))
+    (tmp_path / "words.dict").write_text("xq S IY1 M AA0")
+    scene = show_page(tmp_path, tmp_path / "talk.wav", "--dictionary", tmp_path / "words.dict")
+    labels = {tier["title"]: [each[2] for each in tier["intervals"]] for tier in scene["tiers"]}
+    assert labels == {"utterance": ["Xq."], "word": ["xq"], "phone": ["S", "IY1", "M", "AA0"]}
+    assert scene["tiers"][0]["intervals"][0][0] == 40
+
+
+def test_transcript_names_several_speakers():
+    utterances = [
+        Utterance((Turn("B", "Yes."),), 2, 3),
+        Utterance((Turn("A", "One."),), 0, 1),
+        Utterance((Turn("A", "Two."),), 1, 2),
+    ]
+    assert format_transcript(utterances) == "A: One. Two. B: Yes."
+    assert format_transcript(utterances[1:]) == "One. Two."
+
+
+def test_equal_stems_are_named_by_the_part_that_differs():
+    assert make_names([Path("ann/wav/a.wav"), Path("bob/wav/a.wav")]) == ["ann/a", "bob/a"]
+    assert make_names([Path("ann/a.wav"), Path("ann/a.mp3")]) == ["a.wav", "a.mp3"]
+
+
+@pytest.mark.parametrize("noise_rms", [0, 1e-4])
+def test_silent_recording_has_a_warning_and_quiet_audio(tmp_path, capsys, noise_rms):
+    path = tmp_path / "silence.wav"
+    soundfile.write(path, np.random.default_rng(0).normal(0, noise_rms, 4000), 16000)
+    scene = show_page(tmp_path, path)
+    assert re.fullmatch("silence: clip_fit is .* do not rely on its movements", scene["warning"])
+    assert f"{path}: clip_fit is" in capsys.readouterr().out
+    for track in scene["audio_tracks"]:
+        samples, _ = soundfile.read(io.BytesIO(base64.b64decode(track["content"])))
+        assert abs(samples).max() < 0.02
+    run_cli("show", path, "--mouth-only", "--out", tmp_path / ("a.mp4" if noise_rms else "a.svg"))
+    assert f"{path}: clip_fit is" in capsys.readouterr().out
+    if noise_rms:
+        assert abs(read_recording(tmp_path / "a.mp4")).max() < 0.02
+    else:
+        assert "silence: clip_fit is" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 def test_unreadable_labels_give_a_warning_and_recognized_phones(recording_path, tmp_path, capsys):
@@ -76,9 +158,11 @@ def test_comparison_displays_the_different_words_warning(tmp_path):
     paths = tmp_path / "first.wav", tmp_path / "second.wav"
     soundfile.write(paths[0], synthesize_phones("pau s iy m aa s iy m aa pau"), 16000)
     soundfile.write(paths[1], synthesize_phones("pau uw ao l er uw w ao ow pau"), 16000)
-    assert show_page(tmp_path, *paths)["warning"] == DIFFERENT_WORDS_WARNING
     first, second = map(tubetalk.load().invert, paths)
-    assert first.plot(other=second).get_suptitle() == DIFFERENT_WORDS_WARNING
+    fit_warnings = [format_fit_warning(result.name, result.clip_fit) for result in (first, second)]
+    expected = "\n".join([*filter(None, fit_warnings), DIFFERENT_WORDS_WARNING])
+    assert show_page(tmp_path, *paths)["warning"] == expected
+    assert first.plot(other=second).get_suptitle() == expected
 
 
 @pytest.mark.parametrize(

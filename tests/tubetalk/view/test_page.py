@@ -1,12 +1,16 @@
 """The page in real browsers. Each test runs in Chromium and, marked slow, in Firefox."""
 
+import base64
 import dataclasses
 import html
+import io
 
+import av
 import numpy as np
 import pytest
 
 from learner.audio.mel import SAMPLE_RATE
+from learner.labels.intervals import Interval
 from tests.helpers import browsers
 from tests.helpers.scenes import make_input_pair, make_scene_input
 from tubetalk.view.outlines import POSE_SIZE
@@ -17,6 +21,9 @@ MARKUP_NAME = "<img src=x onerror=alert(1)> $data"
 MARKUP_TRANSCRIPT = "</script><script>alert(2)</script> <!-- $script"
 DESKTOP_SIZE = (1280, 800)
 PHONE_SIZE = (360, 600)
+LANDSCAPE_PHONE_SIZES = ((844, 340), (640, 320))
+LONG_NAMES = [f"2027-01-09_session_three_{take}_after_the_second_lesson" for take in ("A", "B")]
+LONG_LABEL = "<i>antidisestablishmentarianism</i>"
 PLOT_AREA = "#timeline .plot-area"
 
 
@@ -45,7 +52,10 @@ def browser(shared_browser):
 
 @pytest.fixture(scope="module")
 def scene():
-    return build_scene(make_scene_input(MARKUP_NAME, 4), transcript=MARKUP_TRANSCRIPT)
+    source = make_scene_input(MARKUP_NAME, 4)
+    source.tiers["word"].append(Interval(3.01, 3.11, LONG_LABEL))
+    source.tiers["phone"].extend([Interval(1.5, 2, "iy"), Interval(3.01, 3.11, "ae")])
+    return build_scene(source, transcript=MARKUP_TRANSCRIPT)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +68,13 @@ def comparison_path(tmp_path_factory):
     sources = make_input_pair(("reference", "learner"), (2, 3), has_same_words=False)
     scene = build_scene(*sources, transcript="word " * 200)
     return write_page(tmp_path_factory.mktemp("comparison"), scene, time=0.6)
+
+
+@pytest.fixture(scope="module")
+def long_names_path(tmp_path_factory):
+    primary, other = make_input_pair(LONG_NAMES, (2, 3))
+    scene = build_scene(dataclasses.replace(primary, warning="A is noisy"), other, "word " * 200)
+    return write_page(tmp_path_factory.mktemp("long_names"), scene, time=0.6)
 
 
 def write_page(directory, scene, time=None):
@@ -74,6 +91,10 @@ def read_values(browser):
     """Return the table's cells by row title, from its text as the user would copy it."""
     rows = [line.split("\t") for line in browser.get_text("#values tbody").strip().splitlines()]
     return {title: cells for title, *cells in rows}
+
+
+def read_status(browser):
+    return browser.evaluate("[...document.querySelectorAll('#status > *')].map(x => x.textContent)")
 
 
 def select_next_option(browser, element_id):
@@ -94,6 +115,7 @@ def test_text_stays_text_and_values_match_the_frame(browser, page_path):
     browser.press("Home")
     assert read_values(browser)["f0 (Hz)"] == ["–"]
     assert "time (s) 0.000" in browser.get_text("#announcement")
+    assert browser.get_text("#legend").split() == ["voicing", "frication"]
     assert browser.evaluate("performance.getEntriesByType('resource').length") == 0
 
 
@@ -132,7 +154,9 @@ def test_address_follows_the_cursor_and_the_cursor_follows_the_address(browser, 
     assert "past the end" in browser.get_text("#status")
 
 
-@pytest.mark.parametrize("fragment", ["#t=1.2.3", "#t=", "#t=-1", "#time=%zz", "#t=1&span=2-1"])
+@pytest.mark.parametrize(
+    "fragment", ["#t=1.2.3", "#t=", "#t=-1", "#time=%zz", "#t=1&span=2-1", "#view=1"]
+)
 def test_mistyped_address_is_reported(browser, page_path, fragment):
     open_page(browser, page_path, fragment)
     assert browser.evaluate("viewer.frame") == 40
@@ -171,7 +195,7 @@ def test_dragged_span_loops_and_zooms(browser, page_path):
     )
     browser.press("l")
     browser.wait_until("viewer.player.audio.ended && play.textContent === 'Play'")
-    assert 160 <= browser.evaluate("viewer.frame") <= 193
+    browser.wait_until(f"viewer.frame === Math.ceil({end}) - 1")
 
     browser.press("Escape")
     for _ in range(4):
@@ -189,6 +213,46 @@ def test_clicked_word_becomes_a_span_in_the_address(browser, page_path):
     open_page(browser, page_path, "#t=2&span=1-2")
     browser.press("Shift+ArrowRight")
     assert browser.evaluate("viewer.span") == [80, 161]
+
+    for key in ("Escape", "+", "+", "+"):
+        browser.press(key)
+    view = "[viewer.timeline.start, viewer.timeline.end]"
+    start, end = browser.evaluate(view)
+    assert end - start == pytest.approx(321 / 8)
+    browser.wait_until(f"location.hash.endsWith('-{round((end - 0.5) / 80, 4)}')")
+    fragment = browser.evaluate("location.hash")
+    browser.navigate("about:blank")
+    open_page(browser, page_path, fragment)
+    assert browser.evaluate(view) == pytest.approx([start, end], abs=0.01)
+
+
+def test_keys_select_adjacent_labels_and_a_tooltip_has_a_long_one(browser, page_path):
+    open_page(browser, page_path)
+    point = browser.get_point(PLOT_AREA, 3.06 / 4, 0.01)
+    browser.hover(point)
+    assert browser.get_text("#tooltip") == f"{LONG_LABEL}\n3.010 to 3.110 s (100 ms)"
+    browser.hover(browser.get_point(PLOT_AREA, 0.9, 0.01))
+    assert browser.evaluate("tooltip.hidden")
+
+    for key, span, phone in [
+        ("p", [80, 120], "s"),
+        ("p", [120, 160], "iy"),
+        ("w", [240.8, 248.8], "ae"),
+        ("w", [240.8, 248.8], "ae"),
+        ("Shift+P", [120, 160], "iy"),
+        ("Shift+W", [80, 160], "iy"),
+        ("p", [80, 120], "s"),
+    ]:
+        browser.press(key)
+        assert (browser.evaluate("viewer.span"), read_values(browser)["phone"]) == (span, [phone])
+    assert read_status(browser) == ["Span: 1.000 to 1.500 s (500 ms)"]
+
+    # The frame that is nearest to this point is the first one of the next phone.
+    browser.click(browser.get_point(PLOT_AREA, (119.6 + 0.5) / 321, 0.05))
+    assert browser.evaluate("[viewer.span, viewer.frame]") == [[80, 120], 119]
+    browser.press("Space")
+    browser.wait_until("viewer.player.audio.ended && play.textContent === 'Play'")
+    assert read_values(browser)["phone"] == ["s"]
 
 
 def test_menus_match_the_audio_after_back(browser, page_path, comparison_path):
@@ -213,6 +277,15 @@ def test_comparison_has_a_legend_two_clocks_and_both_imitations(browser, compari
     ]
     assert browser.get_text("#warning") == DIFFERENT_WORDS_WARNING
     assert list(map(float, read_values(browser)["time (s)"])) == pytest.approx([0.6, 0.9], abs=0.04)
+    for tier_index in (0, 2):
+        x, top = browser.get_point(PLOT_AREA, 0.3, 0)
+        browser.click((x, top + 19 * tier_index + 9))
+        assert read_status(browser) == [
+            "reference: 0.500 to 1.000 s (500 ms)",
+            "learner: 0.750 to 1.500 s (750 ms)",
+        ]
+    assert browser.get_text("#tooltip") == "<b>sea</b>\n0.750 to 1.500 s (750 ms)"
+    browser.press("Escape")
     for _ in range(3):
         select_next_option(browser, "sound")
     browser.press("Space")
@@ -244,6 +317,36 @@ def test_phone_layout_scrolls_without_seeking(browser, comparison_path):
         browser.wait_until("scrollY > 300")
     assert browser.evaluate("[viewer.frame, viewer.span]") == [48, None]
     assert_panel_is_visible()
+
+
+def test_every_layout_is_stable_and_shows_the_mouth_and_the_names(browser, long_names_path):
+    open_page(browser, long_names_path)
+    assert browser.get_text("#warning") == "A is noisy"
+    # For each name in the table and the status, whether the character that differs is visible.
+    visibility_script = """[...document.querySelectorAll(".name :last-child")].map(element => {
+        const range = new Range(), index = element.textContent.search(/[AB]/);
+        range.setStart(element.firstChild, index);
+        range.setEnd(element.firstChild, index + 1);
+        return range.getBoundingClientRect().right + 11 < element.getBoundingClientRect().right;
+    })"""
+    for width, height in (DESKTOP_SIZE, (760, 900), PHONE_SIZE, *LANDSCAPE_PHONE_SIZES):
+        browser.set_viewport(width, height)
+        browser.evaluate("scrollTo(0, 0)")
+        browser.press("Escape")
+        browser.press("Home")
+        timeline_box = browser.get_box("#timeline")
+        browser.press("w")
+        assert browser.get_box("#timeline") == timeline_box
+        assert browser.evaluate(visibility_script) == [True] * 4
+        assert browser.evaluate("document.documentElement.scrollWidth") <= width
+        if (width, height) not in LANDSCAPE_PHONE_SIZES:
+            continue
+        for scroll_y in (250, 10_000):
+            browser.evaluate(f"scrollTo(0, {scroll_y})")
+            for selector in ("#mouth", "#values", "nav"):
+                box = browser.get_box(selector)
+                assert -1 <= box["top"] < box["bottom"] <= height, selector
+                assert box["right"] <= timeline_box["left"], selector
 
 
 def test_touch_seeks_and_selects(browser, page_path):
@@ -283,11 +386,16 @@ def test_long_page_has_an_overview_and_synchronous_audio(browser, tmp_path):
     )
     assert frame == pytest.approx(0.9 * 64 * 80, abs=8)
     assert (start, end) == pytest.approx((frame - 240, frame + 240), abs=1)
-    onset_index = browser.evaluate(
+    # Safari on macOS 14 decodes MP3, and not Opus.
+    content = base64.b64decode(browser.evaluate("viewer.scene.audio_tracks[0].content"))
+    with av.open(io.BytesIO(content)) as container:
+        assert container.format.name == "mp3"
+    sample_count, excerpt = browser.evaluate(
         "viewer.player.loadSamples(viewer.scene.audio_tracks[0])"
-        ".then(samples => samples.findIndex(sample => Math.abs(sample) > 0.3))"
+        ".then(samples => [samples.length, [...samples.subarray(799000, 801000)]])"
     )
-    assert onset_index / SAMPLE_RATE == pytest.approx(50, abs=0.003)
+    assert sample_count == 64 * SAMPLE_RATE
+    assert np.corrcoef(excerpt, source.recording[799_000:801_000])[0, 1] > 0.98
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
 from tests.helpers.scenes import make_input_pair, make_scene_input
 from trm.errors import InputError
 from tubetalk.result import align_scene_inputs
-from tubetalk.view.scene import FREQUENCY_TICKS, build_scene
+from tubetalk.view.scene import FREQUENCY_TICKS, AudioTrack, build_scene, shorten_names
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +46,21 @@ def test_second_speakers_labels_are_warped_to_the_first_clock():
     scene = build_scene(*make_input_pair(("fast", "slow"), (2, 3)))
     words = [tier.intervals[0][:2] for tier in scene.tiers if tier.title == "word"]
     np.testing.assert_allclose(words, [(40, 80), (40, 80)], atol=2)
+    spans_seconds = [tier.spans_seconds for tier in scene.tiers if tier.title == "word"]
+    assert spans_seconds == [[(0.5, 1)], [(0.75, 1.5)]]
+
+
+@pytest.mark.parametrize("difference_index", [0, 9, 10, 30, 60])
+def test_short_names_keep_their_difference(difference_index):
+    names = ["x" * difference_index + letter + "x" * (60 - difference_index) for letter in "AB"]
+    first, second = shorten_names(names)
+    assert "A" in first and "B" in second and len(first) == len(second) <= 24
+
+
+@pytest.mark.parametrize(("peak", "expected_peak"), [(0, 0), (1e-4, 1e-3), (0.2, 0.9), (2, 0.9)])
+def test_playback_gain_is_bounded(peak, expected_peak):
+    track = AudioTrack("recording", np.array([0.0, -peak]), 0)
+    assert abs(track.normalize_peak()).max() == pytest.approx(expected_peak)
 
 
 def test_equal_names_are_disambiguated():

@@ -45,6 +45,15 @@ function drawText(context, text, x, y, align = "left", color = TEXT_COLOR) {
   context.fillText(text, x, y);
 }
 
+/** Return `text` with as much of its middle replaced by an ellipsis as it takes to fit in `width`. */
+function elideText(context, text, width) {
+  const characters = [...text];
+  for (let count = characters.length - 1; count > 1 && context.measureText(text).width > width; count--) {
+    text = `${characters.slice(0, count - 1).join("")}…${characters.at(-1)}`;
+  }
+  return text;
+}
+
 /** Return the index of the first element of sorted `values` that is at least `target`, or the last index. */
 function searchSorted(values, target) {
   let low = 0, high = values.length - 1;
@@ -71,7 +80,7 @@ function drawAreaFunction(canvas, scene, frame) {
     const points = speaker.areas.flatMap((areas, index) => [index, index + 1].map(edge => toPixels(edge * sectionLength, areas[frame])));
     strokePoints(context, points, speaker.color, 2);
   }
-  drawText(context, "area (cm²) by distance from the lips (cm)", AXIS_WIDTH_PX + 6, 7);
+  drawText(context, "area (cm²) by cm from the lips", AXIS_WIDTH_PX + 6, 7);
 }
 
 /** Draw the amplitude envelope of the whole recording. */
@@ -104,10 +113,16 @@ class Timeline {
     return this.start + (x - AXIS_WIDTH_PX) / (this.#width - AXIS_WIDTH_PX) * (this.end - this.start);
   }
 
-  /** Return the [start, end, label] of the word or phone at a point of the canvas, if there is one. */
-  findIntervalAt(x, y) {
-    const frame = this.getFrameAt(x);
-    return this.#scene.tiers[Math.floor(y / LABEL_ROW_HEIGHT_PX)]?.intervals.find(([start, end]) => start <= frame && frame < end);
+  /** Return the tier at a height of the canvas, if there is one. */
+  getTierAt(y) {
+    return this.#scene.tiers[Math.floor(y / LABEL_ROW_HEIGHT_PX)];
+  }
+
+  /** Return `{ tier, index }` of the word or phone at a point of the canvas, or null. */
+  findIntervalAt({ x, y }) {
+    const tier = this.getTierAt(y);
+    const index = tier && x >= AXIS_WIDTH_PX ? findIntervalIndex(tier, this.getFrameAt(x)) : -1;
+    return index < 0 ? null : { tier, index };
   }
 
   draw() {
@@ -147,6 +162,11 @@ class Timeline {
       context.textAlign = "center";
       context.fillText(label, (left + right) / 2, LABEL_ROW_HEIGHT_PX / 2);
     }
+    context.save();
+    context.font = "10px system-ui, sans-serif";
+    const title = elideText(context, tier.talker || tier.title.split(" ")[0], AXIS_WIDTH_PX - 3);
+    drawText(context, title, AXIS_WIDTH_PX - 3, LABEL_ROW_HEIGHT_PX / 2, "right", color);
+    context.restore();
   }
 
   #drawSpectrogram({ title, tiles }, height) {

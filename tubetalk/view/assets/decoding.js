@@ -34,8 +34,11 @@ function decodeImage(content) {
   return createImageBitmap(new Blob([decodeBase64(content)]));
 }
 
-/** Return the samples as a Float32Array at `sampleRate` Hz. */
-async function decodeAudio(content, sampleRate) {
+/** Return the samples as a Float32Array at `sampleRate` Hz, without an MP3's delay and padding. */
+async function decodeAudio({ content, pulse_offset: pulseOffset, sample_count: sampleCount }, sampleRate) {
   const context = new OfflineAudioContext(1, 1, sampleRate);
-  return (await context.decodeAudioData(decodeBase64(content).buffer)).getChannelData(0);
+  const samples = (await context.decodeAudioData(decodeBase64(content).buffer)).getChannelData(0);
+  if (!pulseOffset) return samples;
+  const start = samples.indexOf(Math.max(...samples.subarray(0, pulseOffset))) + pulseOffset;
+  return samples.subarray(start, start + sampleCount);
 }

@@ -6,6 +6,7 @@ const MIN_VIEW_FRAMES = 8;
 const ZOOM_FACTOR = 2;
 const WHEEL_PIXELS_PER_ZOOM = 200;
 const DRAG_THRESHOLD_PX = 6;
+const TOOLTIP_OFFSET_PX = 16;
 const FRAGMENT_INTERVAL_MS = 350; // browsers limit the rate of history.replaceState
 
 const getElement = id => document.getElementById(id);
@@ -22,16 +23,28 @@ async function decodeScene(scene) {
   return scene;
 }
 
+function getRelativePoint(element, event) {
+  const { left, top } = element.getBoundingClientRect();
+  return { x: event.clientX - left, y: event.clientY - top };
+}
+
+/** Show `text` above the pointer of `event`, or hide the tooltip if `text` is empty. */
+function setTooltip(text, event) {
+  const tooltip = Object.assign(getElement("tooltip"), { hidden: !text, textContent: text });
+  if (!text) return;
+  const { offsetWidth: width, offsetHeight: height } = tooltip, { clientWidth } = document.documentElement;
+  const top = event.clientY - TOOLTIP_OFFSET_PX - height;
+  tooltip.style.left = `${clamp(event.clientX - width / 2, 0, clientWidth - width)}px`;
+  tooltip.style.top = `${top >= 0 ? top : event.clientY + TOOLTIP_OFFSET_PX}px`;
+}
+
 /**
  * Call `onTap(point)` or `onDrag(origin, point)`, with points relative to `element`. Nothing is
  * called on pointerdown, so a touch that turns into scrolling has no effect.
  */
 function bindPointer(element, onTap, onDrag) {
   let origin = null, isDragging = false;
-  const getPoint = event => {
-    const { left, top } = element.getBoundingClientRect();
-    return { x: event.clientX - left, y: event.clientY - top };
-  };
+  const getPoint = event => getRelativePoint(element, event);
   element.addEventListener("pointerdown", event => {
     origin = event.isPrimary && event.button === 0 ? getPoint(event) : null;
     isDragging = false;
@@ -54,6 +67,8 @@ function bindPointer(element, onTap, onDrag) {
 class Viewer {
   frame = 0;
   span = null; // [start, end], not necessarily integers
+  #movableEdgeIndex = 1; // the end of the span that Shift and a key move
+  #isViewInFragment = false; // otherwise a link opens with the default zoom of its own screen
   #playsFromStart = true;
   #fragmentTimer = null;
   #scheduledHash = "";
@@ -70,6 +85,7 @@ class Viewer {
     this.#bindControls();
     this.#bindKeyboard();
     this.#bindPointers();
+    this.#bindTooltip();
 
     this.frame = scene.initial_frame;
     this.#playsFromStart = !scene.has_initial_time;
@@ -88,18 +104,20 @@ class Viewer {
   seek(frame) {
     this.#playsFromStart = false;
     this.#showFrame(frame);
-    if (this.span && (this.frame < Math.floor(this.span[0]) || this.frame > Math.ceil(this.span[1]))) this.span = null;
+    if (this.frame !== clamp(this.frame, ...this.#frameRange)) this.span = null;
     this.#drawOverlays();
     this.#showSpanStatus();
     this.#scheduleFragment();
     if (this.player.isPlaying) this.#play();
   }
 
-  /** Select the frames between `anchor` and `focus`, and move the cursor to `cursor`. */
+  /** Select the frames between `anchor` and `focus`, and move the cursor to the one nearest to `cursor`. */
   selectSpan(anchor, focus, cursor = focus) {
-    const [start, end] = [anchor, focus].map(frame => clamp(frame, 0, this.lastFrame)).sort((a, b) => a - b);
-    this.span = end - start >= 1 ? [start, end] : null;
-    this.seek(clamp(cursor, start, end));
+    // Tiers have 2 decimals, so a span from the address equals the interval that it was made from.
+    const [start, end] = [anchor, focus].map(frame => Math.round(100 * clamp(frame, 0, this.lastFrame)) / 100).sort((a, b) => a - b);
+    this.span = start < end ? [start, end] : null;
+    this.#movableEdgeIndex = cursor - start < end - cursor ? 0 : 1;
+    this.seek(clamp(cursor, ...this.#frameRange));
     this.#playsFromStart = this.span !== null;
   }
 
@@ -115,13 +133,13 @@ class Viewer {
   zoom(factor, center = this.frame) {
     const { start, end } = this.timeline;
     const width = Math.max((end - start) / factor, MIN_VIEW_FRAMES);
-    this.setView(center - (center - start) * width / (end - start), width);
+    this.#setLinkedView(center - (center - start) * width / (end - start), width);
   }
 
   togglePlayback() {
     if (this.player.isPlaying) return this.player.pause();
-    const [start, end] = this.span ?? [0, this.lastFrame];
-    if (this.#playsFromStart || this.frame >= end - 1) this.#showFrame(start);
+    const [first, last] = this.#frameRange;
+    if (this.#playsFromStart || this.frame >= Math.min(last, this.lastFrame - 1)) this.#showFrame(first);
     this.#playsFromStart = false;
     this.#play();
   }
@@ -130,16 +148,27 @@ class Viewer {
     return this.scene.audio_tracks[getElement("sound").selectedIndex];
   }
 
+  /** The first and last frame that the cursor can be at. The frame at a span's end belongs to the next interval. */
+  get #frameRange() {
+    if (!this.span) return [0, this.lastFrame];
+    const [start, end] = this.span, first = Math.ceil(start), last = Math.ceil(end) - 1;
+    return first <= last ? [first, last] : Array(2).fill(Math.round((start + end) / 2));
+  }
+
+  /** Set a view that the user chose, which the address then keeps. */
+  #setLinkedView(start, frameCount) {
+    this.setView(start, frameCount);
+    this.#isViewInFragment = true;
+    this.#scheduleFragment();
+  }
+
   #play() {
     const track = this.#audioTrack, { times } = this.scene.speakers[track.speaker_index];
-    const toSeconds = frame => {
-      const index = Math.floor(frame);
-      return times[index] + (frame - index) * (times[Math.ceil(frame)] - times[index]);
-    };
-    const [start, end] = this.span?.map(toSeconds) ?? [0, Infinity];
+    const [start, end] = this.span ? getSpanSeconds(this.scene, track.speaker_index, this.span) : [0, Infinity];
+    const position = this.span && this.frame === this.#frameRange[0] ? start : clamp(times[this.frame], start, end);
     // The alignment can map a whole span to one instant of the second recording.
     const minEnd = start + 1 / this.scene.frame_rate;
-    this.player.play(track, start, Math.max(end, minEnd), clamp(times[this.frame], start, end))
+    this.player.play(track, start, Math.max(end, minEnd), position)
       .catch(error => this.#showAudioError(error));
     this.#followPlayback();
   }
@@ -152,7 +181,7 @@ class Viewer {
     if (player.positionSeconds !== null) {
       const { times } = scene.speakers[player.track.speaker_index];
       const frame = searchSorted(times, player.positionSeconds - 0.5 / scene.frame_rate);
-      this.#showFrame(clamp(frame, ...this.span ?? [0, this.lastFrame]));
+      this.#showFrame(clamp(frame, ...this.#frameRange));
       this.#scheduleFragment();
     }
     this.#animationRequest = requestAnimationFrame(() => this.#followPlayback());
@@ -194,8 +223,14 @@ class Viewer {
   }
 
   #showSpanStatus() {
-    const [start, end] = this.span?.map(frame => frame / this.scene.frame_rate) ?? [];
-    getElement("status").value = this.span ? `Span: ${start.toFixed(3)} to ${end.toFixed(3)} s (${Math.round(1000 * (end - start))} ms)` : "";
+    const { scene, span } = this;
+    const entries = (span ? scene.speakers : []).map(({ color }, index) => {
+      const entry = document.createElement("span"), isComparison = scene.speakers.length > 1;
+      if (isComparison) entry.style.color = color;
+      entry.append(isComparison ? createNameElement(scene, index) : "Span", `: ${formatSpan(getSpanSeconds(scene, index, span))}`);
+      return entry;
+    });
+    getElement("status").replaceChildren(...entries);
   }
 
   #showAudioError(error) {
@@ -206,12 +241,15 @@ class Viewer {
     const fragment = parseFragment(location.hash), { frame_rate: frameRate } = this.scene;
     if (fragment === null) {
       getElement("status").value = "The address has no valid time. Write it as #t=1.25, in seconds.";
-    } else if (fragment.seconds !== null || fragment.span) {
+      return;
+    }
+    if (fragment.seconds !== null || fragment.span) {
       const frame = (fragment.seconds ?? fragment.span[0]) * frameRate;
       const [start, end] = fragment.span?.map(seconds => seconds * frameRate) ?? [frame, frame];
       this.selectSpan(start, end, frame);
       if (frame > this.lastFrame + 1) getElement("status").value = `The address is past the end, at ${this.lastFrame / frameRate} s.`;
     }
+    if (fragment.view) this.#zoomToFrames(fragment.view.map(seconds => seconds * frameRate));
   }
 
   #scheduleFragment() {
@@ -221,7 +259,8 @@ class Viewer {
       this.#fragmentTimer = null;
       if (location.hash !== this.#scheduledHash) return; // the user changed it, and hashchange is pending
       const toSeconds = frame => frame / this.scene.frame_rate;
-      history.replaceState(null, "", formatFragment(toSeconds(this.frame), this.span?.map(toSeconds)));
+      const view = this.#isViewInFragment ? [this.timeline.start + 0.5, this.timeline.end - 0.5] : null;
+      history.replaceState(null, "", formatFragment(toSeconds(this.frame), this.span?.map(toSeconds), view?.map(toSeconds)));
     }, FRAGMENT_INTERVAL_MS);
   }
 
@@ -237,17 +276,33 @@ class Viewer {
     getElement("transcript").textContent = scene.transcript;
     getElement("warning").textContent = scene.warning;
     getElement("caption").textContent = scene.anatomy.caption;
+    document.body.style.setProperty("--speaker-count", scene.speakers.length);
+    document.body.style.setProperty("--tiers-height", `${scene.tiers.length * LABEL_ROW_HEIGHT_PX}px`);
     getElement("overview").setAttribute("aria-valuemax", this.lastFrame / scene.frame_rate);
   }
 
-  #stepTo(frame, extendsSpan = false) {
+  /** Move the cursor by `frameCount`, or else the movable edge of the span. */
+  #step(frameCount, extendsSpan = false) {
     this.player.pause();
     if (extendsSpan) {
-      const [start, end] = this.span ?? [this.frame, this.frame];
-      this.selectSpan(this.frame - start < end - this.frame ? end : start, frame);
+      const edges = this.span ?? [this.frame, this.frame];
+      this.selectSpan(edges[1 - this.#movableEdgeIndex], Math.round(edges[this.#movableEdgeIndex]) + frameCount);
     } else {
-      this.seek(frame);
+      this.seek(this.frame + frameCount);
     }
+    getElement("announcement").textContent = this.values.describe();
+  }
+
+  /** Select the next or previous interval of the tiers named `kind`, preferably of the speaker who is heard. */
+  #selectAdjacent(kind, direction) {
+    const tiers = this.scene.tiers.filter(tier => tier.title.startsWith(kind));
+    const ownTiers = tiers.filter(tier => tier.speaker_index === this.#audioTrack.speaker_index);
+    const interval = findAdjacentInterval(ownTiers.length > 0 ? ownTiers : tiers, this.span ?? [this.frame, this.frame], direction);
+    if (!interval) return;
+    const [start, end] = interval, { timeline } = this, width = timeline.end - timeline.start;
+    this.player.pause();
+    if (start < timeline.start || end > timeline.end) this.setView((start + end - width) / 2, width);
+    this.selectSpan(start, end, (start + end) / 2);
     getElement("announcement").textContent = this.values.describe();
   }
 
@@ -256,8 +311,12 @@ class Viewer {
     getElement("loop").setAttribute("aria-pressed", this.player.audio.loop);
   }
 
+  #zoomToFrames([start, end]) {
+    this.#setLinkedView(start - 0.5, end - start + 1);
+  }
+
   #zoomToSpan() {
-    if (this.span) this.setView(this.span[0] - 0.5, this.span[1] - this.span[0] + 1);
+    if (this.span) this.#zoomToFrames(this.span);
   }
 
   #clearSpan() {
@@ -267,8 +326,8 @@ class Viewer {
   #bindControls() {
     const actions = {
       "play": () => this.togglePlayback(),
-      "back": () => this.#stepTo(this.frame - 1),
-      "forward": () => this.#stepTo(this.frame + 1),
+      "back": () => this.#step(-1),
+      "forward": () => this.#step(1),
       "loop": () => this.#toggleLoop(),
       "zoom-in": () => this.zoom(ZOOM_FACTOR),
       "zoom-out": () => this.zoom(1 / ZOOM_FACTOR),
@@ -283,7 +342,7 @@ class Viewer {
     // Media keys also start and pause the audio element.
     for (const type of ["play", "pause"]) this.player.audio.addEventListener(type, () => this.#followPlayback());
     this.player.audio.addEventListener("ended", () => {
-      this.#showFrame(this.span?.[1] ?? this.lastFrame);
+      this.#showFrame(this.#frameRange[1]);
       this.#scheduleFragment();
     });
   }
@@ -291,10 +350,12 @@ class Viewer {
   #bindKeyboard() {
     const actions = {
       " ": event => event.repeat || this.togglePlayback(),
-      "arrowleft": event => this.#stepTo(this.frame - 1, event.shiftKey),
-      "arrowright": event => this.#stepTo(this.frame + 1, event.shiftKey),
-      "home": event => this.#stepTo(0, event.shiftKey),
-      "end": event => this.#stepTo(this.lastFrame, event.shiftKey),
+      "arrowleft": event => this.#step(-1, event.shiftKey),
+      "arrowright": event => this.#step(1, event.shiftKey),
+      "home": event => this.#step(-this.lastFrame, event.shiftKey),
+      "end": event => this.#step(this.lastFrame, event.shiftKey),
+      "p": event => this.#selectAdjacent("phone", event.shiftKey ? -1 : 1),
+      "w": event => this.#selectAdjacent("word", event.shiftKey ? -1 : 1),
       "l": () => this.#toggleLoop(),
       "+": () => this.zoom(ZOOM_FACTOR),
       "=": () => this.zoom(ZOOM_FACTOR),
@@ -312,11 +373,27 @@ class Viewer {
     addEventListener("keyup", event => event.key === " " && event.preventDefault());
   }
 
+  /** Describe the interval under the mouse, or the one that was tapped, since its label may not fit its box. */
+  #bindTooltip() {
+    const { timeline } = this, element = getElement("timeline");
+    const describePoint = point => {
+      const tier = timeline.getTierAt(point.y), { index } = timeline.findIntervalAt(point) ?? {};
+      if (index !== undefined) return `${formatLabel(tier, index)}\n${formatSpan(tier.spans_seconds[index])}`;
+      return tier && point.x < AXIS_WIDTH_PX ? [tier.talker, tier.title].filter(Boolean).join(": ") : "";
+    };
+    for (const type of ["pointermove", "pointerup"]) {
+      element.addEventListener(type, event => setTooltip(event.buttons ? "" : describePoint(getRelativePoint(element, event)), event));
+    }
+    element.addEventListener("pointerleave", event => event.pointerType !== "touch" && setTooltip(""));
+    for (const type of ["pointerdown", "keydown", "wheel", "scroll"]) addEventListener(type, () => setTooltip(""));
+  }
+
   #bindPointers() {
     const { timeline } = this;
     const getVisibleFrame = ({ x }) => clamp(timeline.getFrameAt(x), timeline.start, timeline.end);
     const tapTimeline = point => {
-      const [start, end] = timeline.findIntervalAt(point.x, point.y) ?? Array(2).fill(getVisibleFrame(point));
+      const { tier, index } = timeline.findIntervalAt(point) ?? {};
+      const [start, end] = tier?.intervals[index] ?? Array(2).fill(getVisibleFrame(point));
       this.selectSpan(start, end, getVisibleFrame(point));
     };
     bindPointer(getElement("timeline"), tapTimeline, (origin, point) => this.selectSpan(getVisibleFrame(origin), getVisibleFrame(point)));
@@ -332,10 +409,10 @@ class Viewer {
     getElement("timeline").addEventListener("wheel", event => {
       const element = event.currentTarget, width = timeline.end - timeline.start;
       if (event.ctrlKey) { // also a pinch on a trackpad
-        const center = getVisibleFrame({ x: event.clientX - element.getBoundingClientRect().left });
+        const center = getVisibleFrame(getRelativePoint(element, event));
         this.zoom(ZOOM_FACTOR ** (-event.deltaY / WHEEL_PIXELS_PER_ZOOM), center);
       } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-        this.setView(timeline.start + event.deltaX / element.clientWidth * width, width);
+        this.#setLinkedView(timeline.start + event.deltaX / element.clientWidth * width, width);
       } else {
         return;
       }

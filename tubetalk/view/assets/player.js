@@ -59,7 +59,7 @@ class Player {
   }
 
   loadSamples(track) {
-    if (!this.#samplesByTrack.has(track)) this.#samplesByTrack.set(track, decodeAudio(track.content, this.#sampleRate));
+    if (!this.#samplesByTrack.has(track)) this.#samplesByTrack.set(track, decodeAudio(track, this.#sampleRate));
     return this.#samplesByTrack.get(track);
   }
 

@@ -6,8 +6,12 @@ class ValueTable {
 
   constructor(table, scene) {
     const getLabel = (title, speakerIndex, frame) => {
-      const tier = scene.tiers.find(item => item.title === title && item.speaker_index === speakerIndex);
-      return tier?.intervals.find(([start, end]) => start <= frame && frame < end)?.[2];
+      const tiers = scene.tiers.filter(tier => tier.title === title && tier.speaker_index === speakerIndex);
+      const labels = tiers.flatMap(tier => {
+        const index = findIntervalIndex(tier, frame);
+        return index < 0 ? [] : [formatLabel(tier, index)];
+      });
+      return labels.join(", ") || undefined;
     };
     const formatNumber = (value, decimals) => Number.isNaN(value) ? undefined : value.toFixed(decimals);
     const tierTitles = [...new Set(scene.tiers.map(tier => tier.title))];
@@ -20,11 +24,16 @@ class ValueTable {
       })),
     ];
 
-    const appendHeader = (tableRow, scope, textContent) =>
-      tableRow.appendChild(Object.assign(document.createElement("th"), { scope, textContent }));
+    const appendHeader = (tableRow, scope, content) => {
+      const header = tableRow.appendChild(Object.assign(document.createElement("th"), { scope }));
+      header.append(content);
+      return header;
+    };
     const headerRow = table.createTHead().insertRow();
     headerRow.insertCell();
-    for (const { name, color } of scene.speakers) appendHeader(headerRow, "col", name).style.color = color;
+    scene.speakers.forEach(({ color }, index) => {
+      appendHeader(headerRow, "col", createNameElement(scene, index)).style.color = color;
+    });
     const body = table.createTBody();
     for (const row of this.#rows) {
       const tableRow = body.insertRow();
@@ -38,7 +47,7 @@ class ValueTable {
       cells.forEach((cell, index) => {
         const text = getText(index, frame) ?? "–";
         // Assigning equal text would still clear the user's text selection.
-        if (cell.textContent !== text) cell.textContent = text;
+        if (cell.textContent !== text) cell.textContent = cell.title = text;
       });
     }
   }

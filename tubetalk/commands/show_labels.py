@@ -1,0 +1,99 @@
+"""The transcript and the tiers that `tubetalk show` displays for a recording."""
+
+import contextlib
+import itertools
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from learner.alignment.layouts import read_transcript
+from learner.alignment.speakers import find_speaker_channels
+from learner.alignment.user_dictionary import UserDictionary
+from learner.alignment.utterances import Utterance
+from learner.labels.alphabets import Alphabet
+from learner.labels.intervals import Interval
+from trm.errors import InputError
+from trm.phone_features import PAUSE
+from tubetalk.model import Model
+from tubetalk.phones.labels import resolve_labels
+
+logger = logging.getLogger(__name__)
+
+RECOGNIZED_TITLE = "phone (guess)"
+
+# Intervals by the title of their tier.
+Tiers = dict[str, list[Interval]]
+
+
+def read_utterances(path: Path) -> Sequence[Utterance]:
+    """Return the transcript of the recording at `path`, which is empty if none is readable."""
+    try:
+        transcript = read_transcript(path)
+    except InputError as error:
+        logger.warning("the transcript is not shown: %s", error)
+        return ()
+    return transcript.utterances if transcript else ()
+
+
+def format_transcript(utterances: Iterable[Utterance]) -> str:
+    """Return the text in order of onset. With several speakers, each turn starts with a name."""
+    turns = [turn for each in sorted(utterances, key=lambda x: x.start) for turn in each.turns]
+    has_several_speakers = len({turn.speaker for turn in turns}) > 1
+    parts = []
+    for speaker, group in itertools.groupby(turns, lambda turn: turn.speaker):
+        if speaker and has_several_speakers:
+            parts.append(f"{speaker}:")
+        parts += [turn.text for turn in group]
+    return " ".join(parts)
+
+
+def find_tiers(
+    model: Model,
+    path: Path,
+    samples: np.ndarray,
+    utterances: Iterable[Utterance],
+    alphabet: Alphabet | None,
+    dictionary: UserDictionary | None,
+) -> Tiers:
+    """Return the timed utterances, the words and the phones without pauses. Any may be empty."""
+
+    def recognize_if_supported(blocks: Iterable[np.ndarray]) -> list[Interval]:
+        with contextlib.suppress(InputError):  # the model has no trained phone outputs
+            return model.phone_recognizer.recognize_blocks(blocks)
+        return []
+
+    labels = resolve_labels(
+        path,
+        samples,
+        recognize_if_supported,
+        alphabet=alphabet,
+        dictionary=dictionary,
+        keep_overlaps=True,  # each speaker has separate rows
+        best_effort=True,
+    )
+    phone_title = RECOGNIZED_TITLE if labels.source == "recognized" else "phone"
+    return {
+        "utterance": [
+            Interval(each.start, each.end, format_transcript([each]), speaker=each.turns[0].speaker)
+            for each in utterances
+            if math.isfinite(each.end)
+        ],
+        "word": labels.words,
+        phone_title: [interval for interval in labels.phones if interval.phone != PAUSE],
+    }
+
+
+def select_channel_speakers(tiers: Tiers, path: Path, channel: int) -> Tiers:
+    """Return `tiers` without the speakers whose microphone is another channel than `channel`."""
+    channels = find_speaker_channels(path, itertools.chain.from_iterable(tiers.values()))
+    for speaker, speaker_channel in channels.items():
+        if speaker_channel != channel:
+            message = "%s: the labels of %s are not shown, because that speaker is on `channel` %d"
+            logger.warning(message, path, speaker, speaker_channel)
+    return {
+        title: [each for each in intervals if channels.get(each.speaker, channel) == channel]
+        for title, intervals in tiers.items()
+    }
