@@ -13,7 +13,7 @@ import numpy as np
 
 import trm
 from learner.audio.fit import compute_fit_scores
-from learner.audio.frontend import AudioFeatures, SegmentAnalysis
+from learner.audio.frontend import AudioFeatures, SegmentAnalysis, pool_speaker_statistics
 from learner.audio.levels import compute_rms_gain
 from learner.audio.mel import FRAME_RATE, compute_log_mel, count_frames
 from learner.audio.pitch import semitones_to_hz
@@ -100,7 +100,7 @@ class Model:
                 weights.append(features.is_voiced.sum() + VOICED_COUNT_EPSILON)
         if not statistics:
             raise InputError("speaker statistics need at least one recording, but got none")
-        return np.average(statistics, axis=0, weights=weights)
+        return pool_speaker_statistics(statistics, weights)
 
     @overload
     def invert(
@@ -204,10 +204,12 @@ class Model:
         refine: bool,
         speaker: np.ndarray | None,
         thread_count: int | None = None,
+        analyses: Sequence[Sequence[SegmentAnalysis]] | None = None,
     ) -> list[Result]:
         """Invert the segments of all `recordings`, in batches of similar lengths.
 
         By default the batches share the cores, unless torch runs, which has its own threads.
+        `analyses` holds each recording's segments, if the caller has already analyzed them.
         """
         if (refine and not self.config.supports_refinement) or (
             speaker is not None and not self.config.supports_speaker_statistics
@@ -219,7 +221,12 @@ class Model:
         if thread_count is None:
             uses_torch = refine or not self.inverter.is_single_threaded
             thread_count = 1 if uses_torch else count_threads()
-        recording_segments = map_in_threads(_analyze_recording, recordings, thread_count)
+        if analyses is None:
+            analyses = map_in_threads(_analyze_recording, recordings, thread_count)
+        recording_segments = [
+            [_Segment(analysis, is_whole_recording=len(parts) == 1) for analysis in parts]
+            for parts in analyses
+        ]
         segments = list(itertools.chain.from_iterable(recording_segments))
         batch_size = math.ceil(len(segments) / thread_count)
         if self.inverter.is_single_threaded:  # only torch gains from larger batches
@@ -288,9 +295,8 @@ class Model:
         return refined
 
 
-def _analyze_recording(recording: Recording) -> list[_Segment]:
-    analyses = list(analyze_segments(recording.samples))
-    return [_Segment(analysis, is_whole_recording=len(analyses) == 1) for analysis in analyses]
+def _analyze_recording(recording: Recording) -> list[SegmentAnalysis]:
+    return list(analyze_segments(recording.samples))
 
 
 def _build_result(inversion: Inversion, waveform: np.ndarray, segment: _Segment) -> Result:

@@ -1,6 +1,6 @@
 """The front end: 16 kHz samples to the features that a network receives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
 
@@ -161,3 +161,18 @@ def compute_speaker_statistics(mel: np.ndarray, pitch: np.ndarray) -> np.ndarray
     return np.concatenate(
         [mean[..., 0, :], std[..., 0, :], median_pitch], axis=-1, dtype=np.float32
     )
+
+
+def pool_speaker_statistics(
+    statistics: Sequence[np.ndarray], weights: Sequence[float]
+) -> np.ndarray:
+    """Return the speaker statistics that several clips would have as one recording.
+
+    Each bin's variance includes that between the clips, which single words lack.
+    """
+    means, stds, pitches = np.split(
+        np.array(statistics, float), [MEL_BIN_COUNT, 2 * MEL_BIN_COUNT], axis=1
+    )
+    mean = np.average(means, axis=0, weights=weights)
+    variance = np.average(stds**2 + (means - mean) ** 2, axis=0, weights=weights)
+    return np.concatenate([mean, np.sqrt(variance), np.average(pitches, axis=0, weights=weights)])

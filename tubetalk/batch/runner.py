@@ -42,9 +42,11 @@ def process_files(
     paths: Sequence[Path],
     process_batch: BatchFunction[Output],
     schedule: Schedule,
-    output_path: Path,
+    output_path: Path | None,
 ) -> Iterator[tuple[Path, Output]]:
-    """Yield each path that succeeds with its output, in any order, and log how many did.
+    """Yield each path that succeeds with its output, in any order.
+
+    Unless `output_path` is None, as in a job's first pass, log how many succeeded.
 
     If `schedule` allows processes, `process_batch` must be picklable, and must not rely on
     changing its own state: worker processes run copies of it.
@@ -59,7 +61,8 @@ def process_files(
             yield from outputs.items()
             success_count += len(outputs)
             progress_bar.update(len(batch))
-    logger.info("%d of %d done, in %s", success_count, len(paths), output_path)
+    if output_path:
+        logger.info("%d of %d done, in %s", success_count, len(paths), output_path)
 
 
 def count_processes(durations: Collection[int], schedule: Schedule) -> int:

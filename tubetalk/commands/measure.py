@@ -18,7 +18,7 @@ class MeasureOptions(MeasurementConfig):
     """
 
     audio: PositionalPaths
-    """Recordings, or directories of them. A speaker is a directory."""
+    """Recordings, or directories of them. A speaker is a directory, unless labels name one."""
 
 
 def run_measure(options: MeasureOptions) -> None:

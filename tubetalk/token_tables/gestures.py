@@ -27,6 +27,7 @@ _TUBE_TRACK_BY_ARTICULATOR = {
     "tongue_body": "tongue_body_degree",
     "tongue_dorsum": "tongue_body_degree",
 }
+LANDMARK_COLUMNS = ("onset_s", "target_s", "release_s", "offset_s")  # times in the recording
 GESTURE_COLUMNS: dict[str, Callable[[Gesture], float]] = {
     "onset_s": attrgetter("closing.start_seconds"),
     "target_s": attrgetter("closing.end_seconds"),

@@ -20,12 +20,16 @@ VOICING_RANGE_DB = 25  # an edited glottal volume this far below its maximum is 
 
 
 def measure_segment_formants(
-    samples: np.ndarray, is_voiced: np.ndarray, utterance: Utterance, tube_formants_hz: np.ndarray
+    samples: np.ndarray,
+    is_voiced: np.ndarray,
+    utterance: Utterance,
+    tube_formants_hz: np.ndarray,
+    ceiling_hz: float | None = None,
 ) -> np.ndarray:
     """Return the (frames, 3) formants in Hz of one segment's `samples`, which have no hum.
 
-    The analysis ceiling follows the tube's length, moved halfway to the length that is typical
-    of its pitch: the two estimates have largely separate errors.
+    Without `ceiling_hz`, the analysis ceiling follows the tube's length, moved halfway to the
+    length that is typical of its pitch: the two estimates have largely separate errors.
     """
     length_cm = float(utterance["length"])
     if is_voiced.any():
@@ -33,7 +37,7 @@ def measure_segment_formants(
         typical_length_cm = np.interp(median_pitch, REFERENCE_PITCHES, REFERENCE_LENGTHS_CM)
         correction = np.sqrt(typical_length_cm / length_cm)
         length_cm *= np.clip(correction, 1 / MAX_LENGTH_CORRECTION, MAX_LENGTH_CORRECTION)
-    return measure_formants(samples, is_voiced, length_cm, tube_formants_hz)
+    return measure_formants(samples, is_voiced, length_cm, tube_formants_hz, ceiling_hz)
 
 
 def apply_edit_to_f0(f0_hz: np.ndarray, original: Utterance, edited: Utterance) -> np.ndarray:

@@ -31,29 +31,38 @@ def measure(*arguments, out):
 
 
 def test_table_matches_the_labels_and_the_inversion(corpus_directory, tmp_path):
-    table = measure(corpus_directory, out=tmp_path / "new/tokens.csv")
+    table = measure(corpus_directory, "--one-voice", out=tmp_path / "new/tokens.csv")
     assert list(table["clip"].unique()) == ["ann/00", "ann/01", "bob/02", "bob/03"]
     assert list(table.speaker.unique()) == ["ann", "bob"]
     assert set(table.label_source) == {"file"}
-    assert os.listdir(tmp_path / "new") == ["tokens.csv"]
+    assert sorted(os.listdir(tmp_path / "new")) == [".tubetalk", "tokens.csv"]
 
     rows = table[table["clip"] == "bob/02"]
     labels = pandas.read_csv(corpus_directory / "bob/phones.tsv", sep="\t")
     labels = labels[(labels["clip"] == 2) & (labels.phone != "pau")]
     assert list(rows.label) == list(labels.phone)
-    result = tubetalk.load().invert(corpus_directory / "bob/02.wav")
+    model = tubetalk.load()
+    speaker = model.speaker(sorted(corpus_directory.glob("bob/*.wav")))
+    result = model.invert(corpus_directory / "bob/02.wav", speaker=speaker)
     times = labels.start + 0.8 * (labels.end - labels.start)
     expected = np.interp(times, result.times, result["lip_opening"])
     np.testing.assert_allclose(rows.lip_opening_cm_80, expected, atol=1e-3)
 
-    tier_table = measure(corpus_directory, "--tier", "phones", out=tmp_path / "tier.csv")
+    tier_table = measure(
+        corpus_directory, "--one-voice", "--tier", "phones", out=tmp_path / "tier.csv"
+    )
     pandas.testing.assert_frame_equal(tier_table, table)
+
+    table = measure(corpus_directory, "--voice-per-clip", out=tmp_path / "per-clip.csv")
+    result = model.invert(corpus_directory / "bob/02.wav")
+    expected = np.interp(times, result.times, result["lip_opening"])
+    np.testing.assert_allclose(table.lip_opening_cm_80[rows.index], expected, atol=1e-3)
 
 
 def test_options_select_the_columns_and_rows(corpus_directory, tmp_path):
     options = "--curves --z-scores --gestures --variables f1 velum_opening_cm2".split()
     table = measure(corpus_directory, *options, out=tmp_path / "curves.parquet")
-    assert list(table.columns[-4:]) == ["F1_Hz", "velum_opening_cm2", "F1_z", "velum_opening_z"]
+    assert list(table.columns[-10:-6]) == ["F1_Hz", "velum_opening_cm2", "F1_z", "velum_opening_z"]
     assert list(table.position_percent[table.token == 1]) == list(range(0, 101, 10))
     landmarks = table[["onset_s", "target_s", "release_s", "offset_s"]].dropna()
     assert len(landmarks) and (np.diff(landmarks) > 0).all()
@@ -88,6 +97,9 @@ def test_bad_files_do_not_stop_the_others(corpus_directory, tmp_path, capsys):
         ("--out a.csv --points 101", "from 0 to 100"),
         ("--out a.csv --tier words --realign", "only one of them"),
         ("--out a.csv --tier words", "not written"),
+        ("--out a.csv --formant-ceiling 55", "ceiling of 55 Hz"),
+        ("--out a.csv --speaker-pattern x", "does not match its name"),
+        ("--out a.csv --one-voice --voice-per-clip", "only one of them"),
         ("--out a.csv --realign", "not written"),
         ("--out a.csv --variables tt_y --model english-unguided", "no virtual sensors"),
     ],

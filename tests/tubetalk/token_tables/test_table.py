@@ -17,6 +17,7 @@ from tubetalk.token_tables.tokens import is_phone_tier, make_tokens
 from tubetalk.token_tables.variables import sample_track, select_variables
 
 TIMES = np.arange(4 * FRAME_RATE) / FRAME_RATE
+SCORES = {"fit": TIMES, "clip_fit": np.full(len(TIMES), 0.8)}
 PHONES = [(0, 0.1, ""), (0.1, 0.2, "M"), (0.2, 0.5, "AE1"), (0.5, 0.6, "N"), (0.6, 0.7, "sil")]
 PHONES += [(0.7, 0.8, "AH0")]
 WORDS = [Interval(0.1, 0.6, "man"), Interval(0.7, 0.8, "a")]
@@ -43,8 +44,8 @@ def write_table(path, jaw_by_speaker, intervals=None, words=WORDS, points=(20, 5
     tokens = make_tokens(intervals or assign_alphabet(PHONES))
     # Threads finish in any order.
     for index, (speaker, jaw) in reversed(list(enumerate(jaw_by_speaker))):
-        measurements = measure_clip({"jaw": jaw, "fit": TIMES}, tokens, words, "file", config)
-        table.add_clip(index, speaker, f"clip{index}", measurements)
+        measurements = measure_clip(SCORES | {"jaw": jaw}, tokens, words, "file", config)
+        table.add_clip(index, f"clip{index}", [(speaker, measurements)])
     table.write(path)
     return pandas.read_csv(path) if path.suffix == ".csv" else pandas.read_parquet(path)
 
@@ -70,6 +71,49 @@ def test_wide_table_has_a_row_per_phone(tmp_path, suffix):
     assert (vowel.label, vowel.start_s, vowel.end_s) == ("AE1", 0.2, 0.5)
     assert [vowel.jaw_20, vowel.jaw_50, vowel.jaw_80] == pytest.approx([2.6, 3.5, 4.4])
     assert vowel.fit == pytest.approx(0.35, abs=1 / FRAME_RATE)
+
+
+def test_context_columns_follow_the_variables(tmp_path):
+    write_table(tmp_path / "tokens.csv", [("a", TIMES)])
+    table = pandas.read_csv(tmp_path / "tokens.csv", keep_default_na=False)
+    assert list(table.columns[-7:-4]) == ["jaw_80", "outlier", "flags"]
+    assert list(table.previous_word) == ["", "", "", "man"]
+    assert list(table.next_word) == ["a", "a", "a", ""]
+    assert list(table.position_in_word) == ["initial", "medial", "final", "only"]
+
+
+def test_label_markup_is_not_part_of_the_phone():
+    tokens = make_tokens([Interval(0, 1, "pʰ_B", "ipa"), Interval(1, 2, "eng1_E", "other")])
+    assert [token.phone for token in tokens] == ["pʰ", "eng1"]
+    assert [token.label for token in tokens] == ["pʰ_B", "eng1_E"]
+
+
+def flag_vowels(path, clips):
+    """Each clip is a speaker, a vowel, its F2, the tube's F2 and the clip's fit."""
+    config = TableConfig(variables=select_variables(["F2"]), points_percent=[50])
+    table = TokenTable(config, io.BytesIO())
+    for index, (speaker, label, *values) in enumerate(clips):
+        tracks = dict(zip(("F2", "tube_F2", "clip_fit"), np.outer(values, np.ones(len(TIMES)))))
+        tokens = make_tokens([Interval(0, 1, label)])
+        measurements = measure_clip(SCORES | tracks, tokens, [], "file", config)
+        table.add_clip(index, "clip", [(speaker, measurements)])
+    table.write(path)
+    return pandas.read_csv(path, keep_default_na=False)
+
+
+def test_outliers_are_found_within_each_speaker_and_vowel(tmp_path):
+    groups = {("a", "UW1"): [880, 900, 910, 950, 930, 870, 1500, 1520]}
+    groups |= {("a", "IY1"): [2200] * 5, ("b", "UW1"): [1500] * 5, ("a", "L"): [900] * 5 + [2000]}
+    clips = [(*key, f2_hz, f2_hz, 0.8) for key, values in groups.items() for f2_hz in values]
+    table = flag_vowels(tmp_path / "tokens.csv", clips)
+    assert list(table.index[table.outlier == 1]) == [6, 7]
+
+
+def test_lone_token_is_flagged_if_implausible_or_poorly_fitted(tmp_path):
+    clips = [("a", "AO1", 2500, 900, 0.8), ("b", "AO1", 300, 300, 0.2), ("c", "AO1", 900, 900, 0.2)]
+    table = flag_vowels(tmp_path / "tokens.csv", [*clips, ("d", "AO1", 900, 1000, 0.8)])
+    assert list(table["flags"]) == ["F2", "F2 poor_fit", "poor_fit", ""]
+    assert list(table.outlier) == [1, 1, 0, 0]
 
 
 def test_long_table_holds_the_values_of_the_wide_one(tmp_path):
@@ -151,8 +195,8 @@ def test_memory_does_not_grow_with_the_clip_count(tmp_path):
             table = TokenTable(config, spool_file)
             tracemalloc.start()
             for index in range(clip_count):
-                clip = measure_clip({"jaw": TIMES, "fit": TIMES}, tokens, [], "file", config)
-                table.add_clip(index, "speaker", "clip", clip)
+                clip = measure_clip(SCORES | {"jaw": TIMES}, tokens, [], "file", config)
+                table.add_clip(index, "clip", [("speaker", clip)])
             table.write(tmp_path / "tokens.csv")
             _, peak_bytes = tracemalloc.get_traced_memory()
             tracemalloc.stop()
