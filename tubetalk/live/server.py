@@ -21,7 +21,8 @@ from tubetalk.view.assets import read_asset
 from tubetalk.view.poses import POSE_TRACK_NAMES, compute_poses
 
 SAMPLE_DTYPE = np.dtype("<f4")
-MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 8000, 192_000
+# A page captures at the rate of the output device, which Chromium accepts up to 768 kHz.
+MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 8000, 768_000
 MAX_CHUNK_BYTES = 2**18
 MAX_TAKE_BYTES = MAX_TAKE_SECONDS * MAX_SAMPLE_RATE * SAMPLE_DTYPE.itemsize
 MAX_STREAM_COUNT = 8
@@ -117,15 +118,20 @@ class LiveServer:
         return web.json_response(settings)
 
     async def _stream_poses(self, request: web.Request) -> web.WebSocketResponse:
-        """Answer each binary message of samples with the newest frame that it completes."""
-        stream = self._analyzer.model.stream(_parse_sample_rate(request))
-        if len(self._websockets) >= MAX_STREAM_COUNT:
-            raise web.HTTPServiceUnavailable(text=f"At most {MAX_STREAM_COUNT} pages can stream.")
+        """Answer each binary message of samples with the newest frame that it completes.
+
+        A stream is refused after the handshake, because a browser hides a failed one's response.
+        """
         # aiohttp refuses a message of max_msg_size bytes or more.
         websocket = web.WebSocketResponse(max_msg_size=MAX_CHUNK_BYTES + 1, compress=False)
         self._websockets.add(websocket)
         try:
             await websocket.prepare(request)
+            if len(self._websockets) > MAX_STREAM_COUNT:
+                reason = f"at most {MAX_STREAM_COUNT} pages can stream, so close another".encode()
+                await websocket.close(code=WSCloseCode.TRY_AGAIN_LATER, message=reason)
+                return websocket
+            stream = self._analyzer.model.stream(_parse_sample_rate(request))
             async for message in websocket:
                 if message.type != WSMsgType.BINARY:
                     raise InputError(

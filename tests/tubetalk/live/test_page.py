@@ -31,6 +31,12 @@ RECORD_MICROPHONE_SETTINGS = """() => {
     window.microphoneSettings = stream.getAudioTracks()[0].getSettings();
     return stream;
   };
+  window.AudioContext = class extends AudioContext {
+    constructor(options) {
+      super(options);
+      window.audioContext = this;
+    }
+  };
 }"""
 
 
@@ -63,6 +69,9 @@ def test_mirror_record_replay_save_and_lose_the_connection(clips_directory, tmp_
             settings = page.evaluate("microphoneSettings")
             for name in ("noiseSuppression", "autoGainControl", "echoCancellation"):
                 assert settings[name] is False
+            page.evaluate("audioContext.suspend()")
+            assert_mouth_moves(page)
+            assert page.evaluate("audioContext.state") == "running"
 
             record_take(page, 2000)
             page.get_by_label("Speed").select_option("0.25")
@@ -91,6 +100,7 @@ def test_a_lesson_shows_both_mouths_and_feedback(clips_directory, tmp_path):
         expect(page.locator("#lesson option")).to_have_text([name, "z"])
         page.get_by_role("button", name="Hear the model").click(timeout=TIMEOUT_MS)
         assert_mouth_moves(page, "lesson-mouth")
+        expect(page.get_by_role("button", name="Hold to record")).to_be_enabled()
 
         def replace_take_with_lesson_audio(route):
             """The looping microphone starts anywhere in the clip, but feedback needs all of it."""
@@ -101,7 +111,8 @@ def test_a_lesson_shows_both_mouths_and_feedback(clips_directory, tmp_path):
             route.fulfill(response=response)
 
         page.route("**/take?*", replace_take_with_lesson_audio)
-        record_take(page, 600)
+        page.keyboard.press("Space", delay=600)  # the clicked button has the focus
+        expect(page.get_by_role("button", name="Replay")).to_be_enabled()
         (feedback,) = feedback_responses
         assert feedback["status"] == "ok"
         expect(page.get_by_role("status")).to_have_text(feedback["message"])

@@ -44,11 +44,11 @@ def send_request(url, method="GET", **options):
     return asyncio.run(send())
 
 
-def exchange_messages(url, messages, **options):
+def exchange_messages(url, messages, sample_rate=16000, **options):
     """Return the server's reply to each WebSocket message."""
 
     async def exchange():
-        route = build_route(url, "/stream", sample_rate=16000)
+        route = build_route(url, "/stream", sample_rate=sample_rate)
         async with aiohttp.ClientSession() as session, session.ws_connect(route, **options) as ws:
             replies = []
             for message in messages:
@@ -111,6 +111,22 @@ def test_each_chunk_is_answered_with_the_newest_pose(url, samples):
 def test_an_invalid_message_closes_the_connection(url, message, close_code):
     (reply,) = exchange_messages(url, [message])
     assert (reply.type, reply.data) == (aiohttp.WSMsgType.CLOSE, close_code)
+
+
+def test_a_stream_accepts_the_highest_rate_of_a_browser(url):
+    (reply,) = exchange_messages(url, [bytes(server.MAX_CHUNK_BYTES)], sample_rate=768_000)
+    assert reply.type == aiohttp.WSMsgType.TEXT
+
+
+def test_a_refused_stream_is_closed_with_the_reason(url):
+    async def receive_close_reason(sample_rate, open_count):
+        route = build_route(url, "/stream", sample_rate=sample_rate)
+        async with aiohttp.ClientSession() as session:
+            websockets = [await session.ws_connect(route) for _ in range(open_count + 1)]
+            return (await websockets[-1].receive(timeout=60)).extra
+
+    assert "from 8000 to 768000, not '4000'" in asyncio.run(receive_close_reason(4000, 0))
+    assert "at most 8 pages" in asyncio.run(receive_close_reason(16000, server.MAX_STREAM_COUNT))
 
 
 def test_a_take_returns_its_audio_and_leaves_no_file(url, samples, tmp_path, monkeypatch):

@@ -33,6 +33,8 @@ class Microphone {
     [this.#track] = stream.getAudioTracks();
     this.#track.onended = onEnded;
     this.#context = new AudioContext({ latencyHint: "interactive" });
+    this.#context.onstatechange = () => this.#resume();
+    this.#resume();
     await this.#context.audioWorklet.addModule(buildUrl("/assets/live-capture.js"));
     const node = new AudioWorkletNode(this.#context, "capture", { channelCount: 1, channelCountMode: "explicit" });
     node.port.onmessage = event => {
@@ -45,6 +47,16 @@ class Microphone {
   close() {
     this.#track?.stop();
     this.#context?.close();
+  }
+
+  /** The autoplay policy, a call or a change of device can suspend the context, which then delivers no samples. */
+  #resume() {
+    // If the browser refuses, `isRunning` stays false and the page reports that.
+    if (["suspended", "interrupted"].includes(this.#context.state)) this.#context.resume().catch(() => {});
+  }
+
+  get isRunning() {
+    return this.#context.state === "running";
   }
 
   get sampleRate() {

@@ -12,6 +12,7 @@ const MICROPHONE_PROBLEMS = {
   NotReadableError: "The microphone cannot be opened. Another program may be using it.",
 };
 const SILENT_PROBLEM = "The microphone is silent. Check that it is not muted, and that the browser uses the right one.";
+const SUSPENDED_PROBLEM = "The browser has suspended this page's audio. Press Try again, after any call or other program has released the sound device.";
 const ENDED_PROBLEM = "The microphone was disconnected.";
 const CONNECTION_PROBLEM = "The connection to tubetalk was lost. If it has stopped, run tubetalk live again and open the new address.";
 
@@ -82,7 +83,7 @@ class LivePage {
     this.#settings = settings;
     this.#mouth = new MouthView(getElement("mouth"), settings.anatomy);
     this.#lessonMouth = new MouthView(getElement("lesson-mouth"), settings.anatomy);
-    getElement("caption").textContent = settings.anatomy.caption;
+    getElement("caption").textContent = `${settings.anatomy.caption}. ${settings.anatomy.mark_legend}`;
     this.#bindControls();
     if (settings.lesson_names.length > 0) {
       getElement("lesson").append(...settings.lesson_names.map((name, index) => new Option(name, index)));
@@ -114,10 +115,14 @@ class LivePage {
       this.#startRecording();
     };
     record.onpointerup = record.onpointercancel = window.onblur = () => this.#stopRecording();
-    const isRecordKey = event => event.code === "Space" && [record, document.body].includes(event.target);
+    // A click focuses a control too, but Space operates only a control that the keyboard focused.
+    let isFocusFromPointer = false;
+    addEventListener("pointerdown", () => (isFocusFromPointer = true));
     addEventListener("keydown", event => {
-      if (!isRecordKey(event)) return;
+      if (event.key === "Tab") isFocusFromPointer = false;
+      if (event.code !== "Space" || !(isFocusFromPointer || [record, document.body].includes(event.target))) return;
       event.preventDefault();
+      if (event.target !== record) event.target.blur(); // a focused button is clicked when Space is released
       if (!event.repeat) this.#startRecording();
     });
     addEventListener("keyup", event => event.code === "Space" && this.#stopRecording());
@@ -171,7 +176,10 @@ class LivePage {
   #updateIndicators() {
     getElement("level").value = 20 * Math.log10(Math.max(this.#recentPeak, SILENT_PEAK));
     this.#recentPeak = 0;
-    if (this.#poseStream) showProblem(Date.now() - this.#lastSoundTimeMs > SILENCE_TIMEOUT_MS ? SILENT_PROBLEM : "");
+    if (this.#poseStream) {
+      const problem = this.#microphone.isRunning ? SILENT_PROBLEM : SUSPENDED_PROBLEM;
+      showProblem(Date.now() - this.#lastSoundTimeMs > SILENCE_TIMEOUT_MS ? problem : "");
+    }
     const sorted = this.latenciesMs.toSorted((a, b) => a - b);
     getElement("latency").textContent = sorted.length > 0 ? `Delay: ${Math.round(sorted[sorted.length >> 1])} ms` : "";
   }
