@@ -38,7 +38,7 @@ VOWEL_SPACE_ASPECT = 0.85
 LEGEND_ROW_INCHES = 0.22
 FOOTER_INCHES = 0.6
 MIDPOINT_PERCENT = 50
-MAX_BAND_WIDTH_RATIO = 3  # to the narrowest condition's; a wider band does not extend the axis
+MAX_BAND_WIDTH_RATIO = 3  # to the narrowest condition's
 MIN_ELLIPSE_TOKENS = 3
 MAX_DRAWN_TOKENS = 3000  # in a vowel space; means and ellipses use all
 AXIS_PERCENTILES = (1, 99)  # of the tokens, so that outliers do not shrink the vowel space
@@ -146,14 +146,17 @@ def _plot_curves(
     figure: FigureBase, conditions: Conditions, variables: Sequence[Variable], condition_title: str
 ) -> None:
     row_count, column_count = _get_grid_shape(len(variables))
-    has_omitted_band = False
+    has_omitted_band = has_wide_interval = False
     for panel_number, variable in enumerate(variables, start=1):
         axes = figure.add_subplot(row_count, column_count, panel_number)
         summaries = [compute_mean_curve(curves, variable) for curves in conditions.values()]
+        max_half_width = _compute_max_half_width(summaries)
         for index, summary in enumerate(summaries):
-            _plot_mean_curve(axes, summary, *_get_line_style(index))
+            is_wide = summary["half_width"].max() > max_half_width
+            _plot_mean_curve(axes, summary, is_wide, *_get_line_style(index))
+            has_wide_interval |= is_wide
             has_omitted_band |= summary["half_width"].isna().any()
-        _fit_value_axis(axes, summaries)
+        _fit_value_axis(axes, summaries, max_half_width)
         axes.set(ylabel=_format_axis_label(variable), xlim=(0, 100))
         axes.spines[["top", "right"]].set_visible(False)
     labels = [_describe_condition(name, curves) for name, curves in conditions.items()]
@@ -163,36 +166,44 @@ def _plot_curves(
         f"time (% of the token); bands: {CONFIDENCE_LEVEL:.0%} confidence interval "
         f"over {'speakers' if has_speakers else 'tokens'}"
     )
+    if has_wide_interval:
+        caption += "\nvertical lines: an interval that is too wide for a band"
     if has_omitted_band:
         caption += f"\nno band for fewer than {MIN_BAND_TOKENS} tokens"
         caption += f", or for {MIN_BAND_OBSERVATIONS - 1} speakers" if has_speakers else ""
     figure.supxlabel(caption, fontsize="medium")
 
 
-def _fit_value_axis(axes: Axes, summaries: Sequence[pandas.DataFrame]) -> None:
-    """Fit the axis to the means and their bands, without letting one wide band flatten the rest."""
+def _compute_max_half_width(summaries: Sequence[pandas.DataFrame]) -> float:
+    """Return the half-width above which a band would cover the other conditions of its panel."""
+    means = pandas.concat(summaries)["mean"]
+    narrowest = pandas.Series([each["half_width"].max() for each in summaries]).min()
+    return float(np.fmax((means.max() - means.min()) / 2, MAX_BAND_WIDTH_RATIO * narrowest))
+
+
+def _fit_value_axis(
+    axes: Axes, summaries: Sequence[pandas.DataFrame], max_half_width: float
+) -> None:
+    """Fit the axis to the means and their intervals, of which `max_half_width` at most counts."""
     points = pandas.concat(summaries)
     if points.empty:
         return
-    narrowest = pandas.Series([each["half_width"].max() for each in summaries]).min()
-    max_half_width = max(np.ptp(points["mean"]) / 2, MAX_BAND_WIDTH_RATIO * narrowest)
-    half_widths = points["half_width"].fillna(0).clip(upper=max_half_width)
-    axes.dataLim.intervaly = (
-        (points["mean"] - half_widths).min(),
-        (points["mean"] + half_widths).max(),
-    )
+    means, half_widths = points["mean"], points["half_width"].fillna(0).clip(upper=max_half_width)
+    axes.dataLim.intervaly = ((means - half_widths).min(), (means + half_widths).max())
     axes.autoscale_view()
 
 
 def _plot_mean_curve(
-    axes: Axes, summary: pandas.DataFrame, color: str, line_style: LineStyleType
+    axes: Axes, summary: pandas.DataFrame, is_wide: bool, color: str, line_style: LineStyleType
 ) -> None:
     positions, means, half_widths = summary.index, summary["mean"], summary["half_width"]
+    lower, upper = means - half_widths, means + half_widths
     axes.plot(positions, means, color=color, linestyle=line_style, marker=".", markersize=4)
     if len(summary) == 1:
         axes.errorbar(positions, means, half_widths, color=color, capsize=3)
+    elif is_wide:
+        axes.vlines(positions, lower, upper, color=color, alpha=0.5, linewidth=0.7)
     else:
-        lower, upper = means - half_widths, means + half_widths
         axes.fill_between(positions, lower, upper, color=color, alpha=0.18, linewidth=0)
 
 

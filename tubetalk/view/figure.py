@@ -83,7 +83,7 @@ def _add_legend(figure: Figure, scene: Scene, column_count: int) -> None:
         for name, speaker in zip(names, scene.speakers)
     ]
     figure.legend(
-        handles, labels, loc="outside lower left", ncols=column_count, fontsize=8, frameon=False
+        handles, labels, loc="outside lower left", ncols=column_count, fontsize=7, frameon=False
     )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas
 import pytest
+from matplotlib.collections import LineCollection
 from scipy import stats
 
 from tests.helpers.cli import run_cli
@@ -106,9 +107,12 @@ def test_summary_row_is_not_data(tokens, table_path, summary_row, caplog):
 
 
 @pytest.mark.parametrize(
-    ("speakers", "has_band"), [("ab", False), ("ababab", False), ("aaa", False), ("abcabc", True)]
+    ("speakers", "has_interval"),
+    [("ab", False), ("ababab", False), ("aaa", False), ("abcabc", True)],
 )
-def test_band_of_a_tiny_group_does_not_flatten_the_panel(tokens, table_path, speakers, has_band):
+def test_band_of_a_tiny_group_does_not_flatten_the_panel(
+    tokens, table_path, speakers, has_interval
+):
     rare = tokens[: len(speakers)].assign(speaker=list(speakers), next_manner="rare")
     for point in POINTS:
         rare[f"velum_opening_cm2_{point}"] = np.resize([-1, 2, 0.5], len(speakers))
@@ -116,9 +120,10 @@ def test_band_of_a_tiny_group_does_not_flatten_the_panel(tokens, table_path, spe
     axes = plot_velum(table_path)
     low, high = axes.get_ylim()
     assert -0.4 < low < 0 and 0.86 < high < 1.4
-    assert bool(axes.collections[2].get_paths()) == has_band
+    interval = axes.collections[2]
+    assert bool(interval.get_paths()) == isinstance(interval, LineCollection) == has_interval
     caption = axes.get_figure(root=False).get_supxlabel()
-    assert ("no band for fewer than 5 tokens, or for 2 speakers" in caption) != has_band
+    assert ("no band for fewer than 5 tokens, or for 2 speakers" in caption) != has_interval
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
