@@ -25,6 +25,7 @@ TOKEN_HEADER_0_2_0 = (
     "speaker,clip,token,word,phone,previous_phone,next_phone,label,ipa,manner,previous_manner,"
     "next_manner,start_s,end_s,duration_s,stress,label_source,fit"
 )
+MAX_HEADER_BYTES = 2**20
 VIDEO_FRAME_RATE_0_2_0 = 40
 VIDEO_SAMPLE_RATE_0_2_0 = 16000
 
@@ -46,10 +47,12 @@ _TOKEN_HEADER = re.compile(
 
 def find_authorship(path: Path) -> Authorship:
     """Return "unchanged" or "edited" for an existing file that tubetalk wrote, else "unknown"."""
+    if not path.is_file():  # reading a pipe would block
+        return "unknown"
     if digests := find_recorded_digests(path):
         return "unchanged" if hash_file(path) in digests else "edited"
     if has_own_encoding := _ENCODING_TESTS.get(path.suffix.lower()):
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(InputError, OSError):
             return "unchanged" if has_own_encoding(path) else "unknown"
     return "unknown"
 
@@ -70,7 +73,7 @@ def is_unmarked_copy(path: Path, content: bytes) -> bool:
 
 def _has_own_csv_encoding(path: Path) -> bool:
     with path.open("rb") as file:
-        first_line = file.readline()
+        first_line = file.readline(MAX_HEADER_BYTES)
     header = first_line.decode("utf-8-sig", "replace").strip()
     if _TOKEN_HEADER.fullmatch(header):
         return first_line.startswith(codecs.BOM_UTF8) and first_line.endswith(b"\r\n")

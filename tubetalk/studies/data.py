@@ -18,8 +18,8 @@ from learner.audio.frontend import extract_features
 from learner.audio.io.codec import read_recording
 from learner.audio.mel import FRAME_RATE
 from learner.corpus.splits import shuffle_items, split_items
-from learner.ema.channels import SPEAKER_PREFIX_PATTERN, is_measured_ema
-from learner.ema.readers import EMA_SUFFIXES, EmaRecording, read_ema
+from learner.ema.channels import SPEAKER_PREFIX_PATTERN
+from learner.ema.readers import EMA_SUFFIXES, EmaRecording, is_measured_ema, read_ema
 from learner.inference.base import Inverter
 from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval

@@ -117,7 +117,7 @@ def test_centimeters_are_converted_and_a_frozen_sensor_is_left_out(
     *paths, test_path = sorted(directory.glob("*.wav"))
     run_cli("calibrate", *paths, "--out", tmp_path / "calibrated")
     output = capsys.readouterr().out
-    assert "tongue_tip does not move" in output and "tt_x and tt_y are not calibrated" in output
+    assert "the sensor tongue_tip" in output and "tt_x and tt_y are not calibrated" in output
     calibrated = tubetalk.load(tmp_path / "calibrated")
     assert calibrated.card["calibration"]["uncalibrated_channels"] == ["tt_x", "tt_y"]
     actual, expected = calibrated.invert(test_path), tubetalk.load(lab_model_path).invert(test_path)
@@ -150,7 +150,8 @@ def test_calibrate_refuses_unusable_input(ema_directory, clips_directory, tmp_pa
         run_cli("calibrate", ema_directory, "--out", ema_directory / "00.csv", "--overwrite")
     (tmp_path / "other").mkdir()
     shutil.copy(clips_directory / "00.wav", tmp_path / "other")
-    write_sensor_table(tmp_path / "other/00.csv", np.tile(AVERAGE_SPEAKER.mean_mm + 1, (400, 1)))
+    positions = pandas.read_csv(ema_directory / "00.csv", index_col="time").to_numpy()
+    write_sensor_table(tmp_path / "other/00.csv", positions - 49)
     with pytest.raises(SystemExit, match="different mean sensor positions"):
         run_cli("calibrate", ema_directory, tmp_path / "other", "--out", output_path)
     assert not output_path.exists()
