@@ -22,9 +22,10 @@ MIN_SPECTRUM_F_RATIO = 2.5
 MIN_PITCH_F_RATIO = 4
 MIN_TEXT_VARIANCE_FRACTION = 0.35  # with less, a group is repetitions of one text
 MIN_PITCH_GAP_SEMITONES = 6  # between the means of a higher and a lower voice
+MIN_LEVEL_GAP_DB = 8  # between a near speaker and a distant one, as in segmentation
 MIN_EXCESS_STD_DB = 3.5  # of the spectra of several people, beyond that of their texts
 MIN_MIXED_PITCH_STD_SEMITONES = 2.2
-MIN_VOICE_FRACTION = 0.15  # of the samples; fewer may be errors of the pitch tracker
+MIN_VOICE_FRACTION = 0.15  # of the voiced frames; fewer may be errors of the pitch tracker
 MAX_PITCH_VARIANCE_RATIO = 0.3  # for a later pattern to replace an earlier one
 
 # Where a file's stem may name its speaker, in order of preference: m01 in m01ae, then each field.
@@ -99,12 +100,23 @@ def has_several_voices(samples: Sequence[VoiceSample]) -> bool:
     excess_variance = spectra_db.var(axis=0, ddof=1).mean() - text_variance
     if excess_variance >= MIN_EXCESS_STD_DB**2 and pitches.std() >= MIN_MIXED_PITCH_STD_SEMITONES:
         return True
-    is_high = pitches > _find_pitch_threshold(pitches)
-    if not MIN_VOICE_FRACTION <= is_high.mean() <= 1 - MIN_VOICE_FRACTION:
+    is_high = _split_at_gap(pitches, samples, MIN_PITCH_GAP_SEMITONES)
+    return is_high is not None and _has_different_spectra(
+        _analyze_variance(spectra_db, is_high, text_variance)
+    )
+
+
+def has_distant_speaker(samples: Sequence[VoiceSample], levels_db: Sequence[float]) -> bool:
+    """Return whether the quiet segments of one recording have another spectrum than the loud."""
+    is_voiced = [sample.voiced_frame_count >= MIN_VOICED_FRAMES for sample in samples]
+    if sum(is_voiced) < 2:
         return False
-    if pitches[is_high].mean() - pitches[~is_high].mean() < MIN_PITCH_GAP_SEMITONES:
+    is_loud = _split_at_gap(np.array(levels_db)[is_voiced], samples, MIN_LEVEL_GAP_DB)
+    if is_loud is None:
         return False
-    return _has_different_spectra(_analyze_variance(spectra_db, is_high, text_variance))
+    spectra_db, _, text_variance = _describe_voices(samples)
+    spectrum = _analyze_variance(spectra_db, is_loud, text_variance)
+    return bool(spectrum.squared_distance >= MIN_SPEAKER_DISTANCE_DB**2)
 
 
 def _describe_voices(samples: Sequence[VoiceSample]) -> tuple[np.ndarray, np.ndarray, float]:
@@ -117,12 +129,27 @@ def _describe_voices(samples: Sequence[VoiceSample]) -> tuple[np.ndarray, np.nda
     return shapes_db, statistics[:, -1], float(text_variance)
 
 
-def _find_pitch_threshold(pitches: np.ndarray) -> float:
-    """Return the highest pitch of the lower group, in the split with the least variance."""
-    ordered = np.sort(pitches)
-    counts = np.arange(1, len(ordered))
-    sums = np.cumsum(ordered - ordered.mean())[:-1]
-    return float(ordered[np.argmax(sums**2 / (counts * counts[::-1]))])
+def _split_at_gap(
+    values: np.ndarray, samples: Sequence[VoiceSample], min_gap: float
+) -> np.ndarray | None:
+    """Split the `values` of the voiced `samples` in two, with the least weighted variance.
+
+    Return flags of the higher group, or None unless both are large and `min_gap` apart.
+    """
+    weights = np.array([sample.voiced_frame_count for sample in samples], float)
+    weights = weights[weights >= MIN_VOICED_FRAMES]
+    weights /= weights.sum()
+    order = np.argsort(values)
+    lower_weights = np.cumsum(weights[order])[:-1]
+    lower_sums = np.cumsum((weights * (values - weights @ values))[order])[:-1]
+    gaps = -lower_sums / (lower_weights * (1 - lower_weights))
+    best = np.argmax(-lower_sums * gaps)
+    if (
+        gaps[best] < min_gap
+        or min(lower_weights[best], 1 - lower_weights[best]) < MIN_VOICE_FRACTION
+    ):
+        return None
+    return values > values[order[best]]
 
 
 def _analyze_variance(

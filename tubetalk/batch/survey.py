@@ -23,7 +23,12 @@ from learner.audio.segmentation import analyze_segments
 from learner.parallel.scheduling import map_files, use_one_blas_thread
 from trm.errors import InputError
 from tubetalk.batch.config import MeasurementConfig
-from tubetalk.batch.speaker_grouping import VoiceSample, has_several_voices, pool_samples
+from tubetalk.batch.speaker_grouping import (
+    VoiceSample,
+    has_distant_speaker,
+    has_several_voices,
+    pool_samples,
+)
 from tubetalk.batch.voices import PartVoice
 from tubetalk.model import VOICED_COUNT_EPSILON, Model
 from tubetalk.phones.speaker_parts import SpeakerPart, split_recording
@@ -97,11 +102,9 @@ class Surveyor:
         )
         part_segments, voices = [], []
         for part in parts:
-            segments, samples = _summarize_segments(part.join_turns(audio[part.channel]))
+            segments, voice = _analyze_part(part.speaker, part.join_turns(audio[part.channel]))
             part_segments.append(segments)
-            voices.append(
-                PartVoice(part.speaker, pool_samples(samples), has_several_voices(samples))
-            )
+            voices.append(voice)
         stored_audio = {} if os.path.isfile(path) else audio  # a pipe can be read only once
         self._get_spool_path(path).write_bytes(pickle.dumps((parts, part_segments, stored_audio)))
         return SurveyOutcome(voices, failed_utterance_count)
@@ -110,13 +113,15 @@ class Surveyor:
         return self.spool_directory / hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
-def _summarize_segments(samples: np.ndarray) -> tuple[list[_StoredSegment], list[VoiceSample]]:
-    segments, voice_samples = [], []
+def _analyze_part(speaker: str, samples: np.ndarray) -> tuple[list[_StoredSegment], PartVoice]:
+    segments, voice_samples, levels_db = [], [], []
     start = 0
     for segment, segment_without_hum, power, _, features in analyze_segments(samples):
         span, has_hum = slice(start, start + len(segment)), segment_without_hum is not segment
         segments.append(_StoredSegment(span, has_hum, power, features.pitch, features.is_voiced))
         weight = features.is_voiced.sum() + VOICED_COUNT_EPSILON
         voice_samples.append(VoiceSample(features.speaker_statistics, weight))
+        levels_db.append(-20 * np.log10(features.gain))
         start += len(features) * HOP_LENGTH
-    return segments, voice_samples
+    is_mixed = has_several_voices(voice_samples) or has_distant_speaker(voice_samples, levels_db)
+    return segments, PartVoice(speaker, pool_samples(voice_samples), is_mixed)

@@ -1,7 +1,10 @@
 """A recording as each of its speakers' own audio and labels."""
 
 import contextlib
+import functools
 import logging
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -79,106 +82,97 @@ def split_recording(
 
     Speakers who have channels of their own are read from those, whatever `channel` is.
     """
-    stored = None
-    if use_files:
-        stored = read_stored_labels(
-            path, tier=tier, alphabet=alphabet, dictionary=dictionary, keep_overlaps=True
-        )
-    speech = _find_speech(path, stored, tier, alphabet, dictionary)
-    own_channels = find_speaker_channels(path, speech)
-    if channel and set(own_channels.values()) - {channel}:
-        listed = ", ".join(f"{name} on {number}" for name, number in own_channels.items())
-        logger.info("%s: each speaker is measured on their own channel: %s", path, listed)
-    channels = sorted(set(own_channels.values())) or [channel]
-    audio = {each: read_recording(path, each) for each in channels}
-
-    def get_channel(speaker: str) -> int | None:
-        return own_channels.get(speaker, channels[0])
-
-    is_aligned_by_channel = stored is None and len(channels) > 1
-    transcript = read_transcript(path) if is_aligned_by_channel else None
-    first_speakers = {each.turns[0].speaker for each in transcript.utterances} if transcript else ()
-    labels = _merge_labels(
-        [
-            resolve_labels(
-                path,
-                audio[each],
-                recognize,
-                tier=tier,
-                alphabet=alphabet,
-                dictionary=dictionary,
-                speakers={name for name in first_speakers if get_channel(name) == each} or None,
-                keep_overlaps=True,
-                use_files=use_files,
-            )
-            for each in (channels if is_aligned_by_channel else channels[:1])
-        ]
+    read_labels = functools.partial(
+        read_stored_labels, path, alphabet=alphabet, dictionary=dictionary, keep_overlaps=True
     )
+    stored = read_labels(tier=tier) if use_files else None
+    transcript = None if stored else read_transcript(path)
+    speech = stored.phones if stored else list_speaker_intervals(transcript) if transcript else []
+    if stored and tier:  # it may be sparse, or name no speaker
+        with contextlib.suppress(InputError):  # the phones were not requested
+            if (phone_labels := read_labels()) and len(group_by_speaker(phone_labels.phones)) > 1:
+                speech = phone_labels.phones
+    channels = _find_channels(path, speech, channel)
+    audio = {each: read_recording(path, each) for each in dict.fromkeys(channels.values())}
+
+    resolve = functools.partial(
+        resolve_labels,
+        path,
+        recognize=recognize,
+        tier=tier,
+        alphabet=alphabet,
+        dictionary=dictionary,
+        keep_overlaps=True,
+        use_files=use_files,
+    )
+    if transcript and len(audio) > 1:
+        speakers = {utterance.turns[0].speaker for utterance in transcript.utterances}
+        labels = _merge_labels(
+            [
+                resolve(samples, speakers={name for name in speakers if channels[name] == number})
+                for number, samples in audio.items()
+            ]
+        )
+    else:
+        labels = resolve(audio[channels[""]])
     speech_by_speaker = group_by_speaker(speech if stored else labels.phones)
-    intervals_by_speaker = _assign_speakers(labels.phones, speech_by_speaker) or {"": []}
-    duration_seconds = len(audio[channels[0]]) / SAMPLE_RATE
+    duration_seconds = len(audio[channels[""]]) / SAMPLE_RATE
     other_tiers = find_other_tiers(path, duration_seconds) if use_files else {}
     # A tier that is named after a speaker holds the transcript.
     for name in (split_tier_name(tier or "")[1], *map(str.lower, speech_by_speaker)):
         other_tiers.pop(name, None)
 
     parts = []
-    for speaker, intervals in intervals_by_speaker.items():
-        own_speech = speech_by_speaker.get(speaker, intervals)
-        others = [
-            each
-            for name, group in speech_by_speaker.items()
-            if name != speaker and len(speech_by_speaker) > 1
-            for each in group
-        ]
-        audible_others = [
-            each for each in others if get_channel(each.speaker) == get_channel(speaker)
-        ]
-        overlapped = _find_overlapping(intervals, audible_others)
-        if labels.source == "aligned":  # the utterances of unnamed speakers may overlap too
-            overlapped |= set(intervals) - set(remove_overlaps(intervals))
-        frame_count = -(-len(audio[get_channel(speaker)]) // HOP_LENGTH)
-        if speaker or others:
-            clear_speech = set(own_speech) - _find_overlapping(own_speech, audible_others)
-            turns = _find_turns(clear_speech | (set(intervals) - overlapped), others, frame_count)
-        else:
-            turns = np.array([[0, frame_count]])
+    for speaker, intervals in _assign_speakers(labels.phones, speech_by_speaker).items():
         own_labels = labels._replace(phones=intervals, words=_select(labels.words, speaker))
         own_tiers = {name: _select(each, speaker) for name, each in other_tiers.items()}
+        frame_count = math.ceil(len(audio[channels[speaker]]) / HOP_LENGTH)
+        overlapped, turns = _isolate_speaker(
+            speaker, own_labels, speech_by_speaker, channels, frame_count
+        )
         parts.append(
-            SpeakerPart(
-                speaker, get_channel(speaker), own_labels, own_tiers, frozenset(overlapped), turns
-            )
+            SpeakerPart(speaker, channels[speaker], own_labels, own_tiers, overlapped, turns)
         )
     return SplitRecording(parts, audio, len(labels.failures))
 
 
-def _find_speech(
-    path: Path,
-    stored: Labels | None,
-    tier: str | None,
-    alphabet: Alphabet | None,
-    dictionary: UserDictionary | None,
-) -> list[Interval]:
-    """Return the intervals that tell who speaks when, as far as that is known without audio."""
-    if stored is None:
-        transcript = read_transcript(path)
-        return list_speaker_intervals(transcript) if transcript else []
-    if tier:  # it may be sparse, or name no speaker
-        with contextlib.suppress(InputError):  # the phones were not requested
-            labels = read_stored_labels(
-                path, alphabet=alphabet, dictionary=dictionary, keep_overlaps=True
-            )
-            if labels and len(group_by_speaker(labels.phones)) > 1:
-                return labels.phones
-    return stored.phones
+def _find_channels(
+    path: Path, speech: Sequence[Interval], channel: int | None
+) -> defaultdict[str, int | None]:
+    """Return the channel of any speaker. It is `channel`, unless some have their own."""
+    own_channels = find_speaker_channels(path, speech)
+    if channel and set(own_channels.values()) - {channel}:
+        listed = ", ".join(f"{name} on {number}" for name, number in own_channels.items())
+        logger.info("%s: each speaker is measured on their own channel: %s", path, listed)
+    default = min(own_channels.values(), default=channel)
+    return defaultdict(lambda: default, {"": default, **own_channels})
+
+
+def _isolate_speaker(
+    speaker: str,
+    labels: Labels,
+    speech_by_speaker: Mapping[str, Sequence[Interval]],
+    channels: Mapping[str, int | None],
+    frame_count: int,
+) -> tuple[frozenset[Interval], np.ndarray]:
+    """Return `SpeakerPart.overlapped` and `SpeakerPart.turns` for the speaker of `labels`."""
+    intervals = labels.phones
+    other_names = speech_by_speaker.keys() - {speaker} if len(speech_by_speaker) > 1 else set()
+    others = [each for name in other_names for each in speech_by_speaker[name]]
+    audible_others = [each for each in others if channels[each.speaker] == channels[speaker]]
+    overlapped = _find_overlapping(intervals, audible_others)
+    if labels.source == "aligned":  # the utterances of unnamed speakers may overlap too
+        overlapped |= set(intervals) - set(remove_overlaps(intervals))
+    if not (speaker or others):
+        return frozenset(overlapped), np.array([[0, frame_count]])
+    own_speech = speech_by_speaker.get(speaker, [])
+    clear_speech = set(own_speech) - _find_overlapping(own_speech, audible_others)
+    turns = _find_turns(clear_speech | (set(intervals) - overlapped), others, frame_count)
+    return frozenset(overlapped), turns
 
 
 def _merge_labels(channel_labels: Sequence[Labels]) -> Labels:
-    first, *others = channel_labels
-    if not others:
-        return first
-    return first._replace(
+    return channel_labels[0]._replace(
         phones=sorted(phone for each in channel_labels for phone in each.phones),
         words=sorted(word for each in channel_labels for word in each.words),
         guessed_words={
@@ -191,7 +185,10 @@ def _merge_labels(channel_labels: Sequence[Labels]) -> Labels:
 def _assign_speakers(
     intervals: Iterable[Interval], speech_by_speaker: Mapping[str, Sequence[Interval]]
 ) -> dict[str, list[Interval]]:
-    """Group the labeled `intervals`. One without a speaker is of whoever speaks most during it."""
+    """Group the labeled `intervals`. One without a speaker is of whoever speaks most during it.
+
+    If none is labeled, there is one empty group, so that the recording's fit is still reported.
+    """
     labeled = [interval for interval in intervals if interval.label.strip()]
     names = list(speech_by_speaker)
     default_speakers = [""] * len(labeled)
@@ -202,7 +199,7 @@ def _assign_speakers(
     groups: dict[str, list[Interval]] = {}
     for interval, default_speaker in zip(labeled, default_speakers, strict=True):
         groups.setdefault(interval.speaker or default_speaker, []).append(interval)
-    return groups
+    return groups or {"": []}
 
 
 def _measure_speech(bounds: np.ndarray, speech: Sequence[Interval]) -> np.ndarray:

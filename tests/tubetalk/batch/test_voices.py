@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 from learner.audio.mel import DECIBELS_PER_UNIT, MEL_BIN_COUNT
-from tubetalk.batch.speaker_grouping import TEXT_STD_DB, VoiceSample, pool_samples
+from tubetalk.batch.speaker_grouping import (
+    TEXT_STD_DB,
+    VoiceSample,
+    has_distant_speaker,
+    pool_samples,
+)
 from tubetalk.batch.voices import PartVoice, identify_speakers
 
 WORDS = ("heed", "hid", "head", "had", "hod", "hood", "hud", "heard")
@@ -70,6 +75,14 @@ def test_recording_of_several_unnamed_people_has_no_one_voice():
     names, speakers = identify({"a": make_voice(0, 0, 0), "talk": mixed})
     assert names == ["flat", "talk"]
     assert (set(speakers.statistics), speakers.unstandardized) == ({"flat"}, {"talk"})
+
+
+@pytest.mark.parametrize(
+    ("person", "level_db", "expected"), [(1, -15, True), (0, -15, False), (1, -3, False)]
+)
+def test_quieter_segment_of_another_spectrum_is_another_speaker(person, level_db, expected):
+    samples = [make_voice(0, 0, 0, 200).sample, make_voice(person, 1, 0, 200).sample]
+    assert has_distant_speaker(samples, [0, level_db]) == expected
 
 
 def test_person_is_shared_between_recordings_unless_a_pattern_is_given():
