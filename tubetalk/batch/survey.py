@@ -77,11 +77,11 @@ class Surveyor:
 
     def load_parts(self, path: Path) -> list[SurveyedPart]:
         """Return the parts of a surveyed recording, in the order of `SurveyOutcome.voices`."""
-        parts, part_segments, audio = pickle.loads(self._get_spool_path(path).read_bytes())
+        parts, part_segments = pickle.loads(self._get_spool_path(path).read_bytes())
+        channels = {part.channel for part in parts}
+        audio = {each: read_recording(path, each, logs_damage=False) for each in channels}
         surveyed_parts = []
         for part, segments in zip(parts, part_segments, strict=True):
-            if part.channel not in audio:
-                audio[part.channel] = read_recording(path, part.channel)
             samples = part.join_turns(audio[part.channel])
             analyses = [segment.restore_analysis(samples) for segment in segments]
             surveyed_parts.append(SurveyedPart(part, samples, analyses))
@@ -105,8 +105,7 @@ class Surveyor:
             segments, voice = _analyze_part(part.speaker, part.join_turns(audio[part.channel]))
             part_segments.append(segments)
             voices.append(voice)
-        stored_audio = {} if os.path.isfile(path) else audio  # a pipe can be read only once
-        self._get_spool_path(path).write_bytes(pickle.dumps((parts, part_segments, stored_audio)))
+        self._get_spool_path(path).write_bytes(pickle.dumps((parts, part_segments)))
         return SurveyOutcome(voices, failed_utterance_count)
 
     def _get_spool_path(self, path: Path) -> Path:

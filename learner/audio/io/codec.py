@@ -36,11 +36,18 @@ ChunkSource = Callable[[], Iterable[Chunk]]
 
 
 def read_recording(
-    path: Path, channel: int | None = None, max_seconds: float = MAX_RECORDING_SECONDS
+    path: Path,
+    channel: int | None = None,
+    max_seconds: float = MAX_RECORDING_SECONDS,
+    logs_damage: bool = True,
 ) -> np.ndarray:
-    """Decode an audio file, or a video's first audio track. `channel` counts from 1."""
+    """Decode an audio file, or a video's first audio track. `channel` counts from 1.
+
+    `logs_damage` is False for a file whose damage an earlier call has reported.
+    """
     with _name_file_in_errors(path):
-        blocks = _iterate_mono_blocks(_open_file(path, max_seconds), channel, MAX_BUFFERED_BYTES)
+        source = _open_file(path, max_seconds, logs_damage)
+        blocks = _iterate_mono_blocks(source, channel, MAX_BUFFERED_BYTES)
         return _join_blocks(blocks)
 
 
@@ -112,7 +119,7 @@ def _name_file_in_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {describe_exception(error)}") from error
 
 
-def _open_file(path: Path, max_seconds: float) -> ChunkSource:
+def _open_file(path: Path, max_seconds: float, logs_damage: bool = True) -> ChunkSource:
     """Return a function that decodes `path` on each call. The first logs any damage."""
     from learner.audio.io.decoding import FileDecoder  # PyAV is slow to import
 
@@ -121,7 +128,7 @@ def _open_file(path: Path, max_seconds: float) -> ChunkSource:
     def iterate_chunks() -> Iterator[Chunk]:
         decoder = FileDecoder(path, max_seconds)
         yield from validate_chunks(decoder.iterate_chunks(), max_seconds)
-        if next(call_counter) == 0 and (damage := decoder.describe_damage()):
+        if logs_damage and next(call_counter) == 0 and (damage := decoder.describe_damage()):
             logger.warning("%s: %s", path, damage)
 
     return iterate_chunks

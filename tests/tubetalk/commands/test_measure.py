@@ -87,6 +87,13 @@ def test_bad_files_do_not_stop_the_others(corpus_directory, tmp_path, capsys):
     assert list(pandas.read_csv(tmp_path / "tokens.csv")["clip"].unique()) == ["ann/01", "bob/03"]
 
 
+def test_truncated_file_is_reported_once(corpus_directory, tmp_path, capsys):
+    path = corpus_directory / "ann/00.wav"
+    path.write_bytes(path.read_bytes()[:-8000])
+    measure(path, out=tmp_path / "tokens.csv")
+    assert capsys.readouterr().out.count("00.wav") == 1
+
+
 @pytest.mark.parametrize(
     "arguments, message",
     [
