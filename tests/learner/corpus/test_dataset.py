@@ -2,16 +2,29 @@ import shutil
 
 import pytest
 
+from learner.alignment.generated_textgrids import compute_provenance
 from learner.config import DataConfig
 from learner.corpus.clips import read_clips
 from learner.corpus.dataset import load_dataset
 from learner.corpus.splits import count_held_out, split_clips, split_items
+from learner.labels.intervals import Interval
+from learner.labels.provenance import add_provenance
+from learner.labels.textgrid import encode_textgrid
 from trm.errors import InputError
 
 
 def test_empty_directory_is_named(clips_directory, tmp_path):
     with pytest.raises(InputError, match=f"{tmp_path.name}: .* no recordings"):
         load_dataset(DataConfig(training_paths=(clips_directory, tmp_path)), seed=0)
+
+
+def test_generated_textgrid_labels_a_clip_until_its_transcript_changes(clips_directory, tmp_path):
+    path = shutil.copy(clips_directory / "00.wav", tmp_path / "a.wav")
+    content = encode_textgrid({"phones": [Interval(0, 0.5, "AA1")]}, 0.5)
+    path.with_suffix(".TextGrid").write_bytes(add_provenance(content, compute_provenance(path)))
+    assert read_clips([path], guide="phones")[0].has_phone_labels
+    path.with_suffix(".txt").write_text("oh")
+    assert not read_clips([path], guide="phones")[0].has_phone_labels
 
 
 def test_validation_clip_in_the_training_data_is_named(clips_directory, tmp_path):
