@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from learner.audio.fit import MIN_TRUSTED_FIT
 from learner.audio.hum import remove_hum
 from learner.audio.mel import FRAME_RATE, HOP_LENGTH, SAMPLE_RATE
 from learner.labels.intervals import Interval
@@ -47,14 +48,15 @@ class Result(TrackTable):
     Attributes:
         is_speech: (frames,) the voice activity decision.
         fit: (frames,) the match of the imitation's spectrum, from 0 to 1 (exact).
-        clip_fit: the same score over the speech. Below MIN_TRUSTED_FIT, of `learner.audio.fit`,
-            the movements cannot be trusted.
+        clip_fit: the same score over the speech. Below MIN_TRUSTED_FIT, the movements cannot
+            be trusted: see `format_fit_warning`.
         recording: the input samples at 16 kHz, if they are known.
         recording_path: the file that was inverted, which `save` never replaces.
         may_have_hum: False if inversion found no mains hum in `recording`, which saves a search.
         cached_waveform: the output of `synthesize`, if inversion has already computed it.
         stored_formants_hz: (frames, 3) F1 to F3 from a table or an edit. If None, they are
             measured from `recording` on first use.
+        formant_ceiling_hz: of that measurement. None derives it from the tube's length.
     """
 
     is_speech: np.ndarray
@@ -66,6 +68,7 @@ class Result(TrackTable):
     cached_waveform: np.ndarray | None = None
     stored_formants_hz: np.ndarray | None = None
     may_have_hum: bool = True
+    formant_ceiling_hz: float | None = None
 
     @property
     def starts(self) -> np.ndarray:
@@ -155,7 +158,10 @@ class Result(TrackTable):
         return self.edit(**{name: value})
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write a `.csv` or `.parquet` table, a `.trm` file, a Praat `.Collection` or a `.wav`."""
+        """Write a `.csv` or `.parquet` table, a `.trm` file, a Praat `.Collection` or a `.wav`.
+
+        `overwrite` never replaces a recording, EMA, or a table or .trm file that was edited.
+        """
         save_result(self, Path(path), overwrite)
 
     def to_scene_input(self) -> scene.SceneInput:
@@ -164,7 +170,12 @@ class Result(TrackTable):
         imitation = self.synthesize()
         mono_imitation = imitation if imitation.ndim == 1 else imitation.mean(axis=1)
         return scene.SceneInput(
-            self.name, tracks, mono_imitation, self.recording, self.standard_sensors
+            self.name,
+            tracks,
+            mono_imitation,
+            self.recording,
+            self.standard_sensors,
+            warning=format_fit_warning(self.name, self.clip_fit),
         )
 
     def plot(
@@ -217,9 +228,23 @@ class Result(TrackTable):
                     is_voiced[frames],
                     utterance,
                     tube_formants_hz[frames],
+                    self.formant_ceiling_hz,
                 )
             )
         return np.concatenate(segments, dtype=float)
+
+
+def format_fit_warning(name: str | Path, clip_fit: float) -> str | None:
+    """Return every command's warning about the clip `name`, or None if it can be trusted.
+
+    An edited result, whose `clip_fit` is NaN, has no warning.
+    """
+    if clip_fit < MIN_TRUSTED_FIT:
+        return (
+            f"{name}: clip_fit is {clip_fit:.2f}, below {MIN_TRUSTED_FIT}: "
+            "it is not clear voiced speech, so do not rely on its movements"
+        )
+    return None
 
 
 def align_scene_inputs(
