@@ -264,6 +264,7 @@ class EmJEmModelConfig:
     method: ClassVar[str] = "emjem"
     phones: ClassVar[tuple[str, ...]] = ()
     sensors: ClassVar[None] = None
+    frame_length: ClassVar[None] = None
     lookahead_frames: ClassVar[None] = None
     has_onnx_graph: ClassVar[bool] = False
     supports_refinement: ClassVar[bool] = False

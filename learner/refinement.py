@@ -38,15 +38,20 @@ MAX_CHUNK_FRAMES = 1600  # in one pass of the forward model, summed over the cli
 
 
 def refine_controls(
-    inverse: InverseNetwork, forward_model: ForwardModel, clips: Sequence[AudioFeatures]
+    inverse: InverseNetwork,
+    forward_model: ForwardModel,
+    clips: Sequence[AudioFeatures],
+    lengths_cm: Sequence[float] | None = None,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each clip's (25,) voice and (frames, 16) controls, after gradient descent.
 
     The clips are padded to one batch, so their lengths should be similar. The voice is the
     network's. The optimized controls are returned only if the real tube gives them a higher SNR
-    than the network's own.
+    than the network's own. `lengths_cm` replace the network's reference lengths.
     """
     refinement = _Refinement(inverse, forward_model, clips)
+    if lengths_cm is not None:
+        refinement.output.reference_length_cm.copy_(torch.tensor(lengths_cm))
     rms_values = [clip.rms for clip in clips]
     initial_results = refinement.synthesize_clips(rms_values)
     refinement.optimize_frame_outputs()

@@ -13,7 +13,12 @@ import numpy as np
 
 import trm
 from learner.audio.fit import compute_fit_scores
-from learner.audio.frontend import AudioFeatures, SegmentAnalysis, pool_speaker_statistics
+from learner.audio.frontend import (
+    SPEAKER_STATISTICS_SIZE,
+    AudioFeatures,
+    SegmentAnalysis,
+    pool_speaker_statistics,
+)
 from learner.audio.levels import compute_rms_gain
 from learner.audio.mel import FRAME_RATE, compute_log_mel, count_frames
 from learner.audio.pitch import semitones_to_hz
@@ -29,6 +34,7 @@ from learner.parallel.scheduling import (
 )
 from learner.storage.model_file import compute_weights_digest, read_model_file
 from trm.errors import InputError
+from trm.parameters import VoiceColumn
 from trm.simd import LANE_COUNT
 from trm.synthesis import compute_volume_for_peak, scale_to_output_level
 from tubetalk.audio_input import Audio, Recording, is_audio_list, load_recording
@@ -96,11 +102,18 @@ class Model:
             samples = load_recording(audio, sample_rate, channel).samples
             for analysis in analyze_segments(samples):
                 features = analysis.features
-                statistics.append(features.speaker_statistics)
+                statistics.append(self.describe_voice(features))
                 weights.append(features.is_voiced.sum() + VOICED_COUNT_EPSILON)
         if not statistics:
             raise InputError("speaker statistics need at least one recording, but got none")
         return pool_speaker_statistics(statistics, weights)
+
+    def describe_voice(self, features: AudioFeatures) -> np.ndarray:
+        """Return a segment's speaker statistics, and its length in cm if frames estimate that."""
+        if self.config.frame_length is None:
+            return features.speaker_statistics
+        (inversion,) = self.inverter.invert_batch([features])
+        return np.append(features.speaker_statistics, inversion.utterance.voice[VoiceColumn.LENGTH])
 
     @overload
     def invert(
@@ -250,9 +263,12 @@ class Model:
         self, segments: Sequence[_Segment], refine: bool, speaker: np.ndarray | None
     ) -> list[Result]:
         clips = [segment.analysis.features for segment in segments]
-        if speaker is not None:
-            clips = [dataclasses.replace(clip, speaker_statistics=speaker) for clip in clips]
-        inversions = self.inverter.invert_batch(clips)
+        voices = [clip.speaker_statistics if speaker is None else speaker for clip in clips]
+        clips = [
+            dataclasses.replace(clip, speaker_statistics=voice[:SPEAKER_STATISTICS_SIZE])
+            for clip, voice in zip(clips, voices, strict=True)
+        ]
+        inversions = list(map(_apply_speaker_length, self.inverter.invert_batch(clips), voices))
         if refine:
             inversions = self._refine(inversions, clips)
         # Rounded as in the output files, so that those reproduce the waveforms exactly.
@@ -283,7 +299,10 @@ class Model:
         """Optimize the controls, and move the sensors of `inversions` with the radii."""
         from learner.refinement import refine_controls  # deferred: it needs torch
 
-        parameters = refine_controls(*self._refinement_networks, clips)
+        lengths_cm = None
+        if self.config.frame_length is not None:
+            lengths_cm = [item.utterance.voice[VoiceColumn.LENGTH] for item in inversions]
+        parameters = refine_controls(*self._refinement_networks, clips, lengths_cm)
         refined = []
         for inversion, (voice, controls) in zip(inversions, parameters, strict=True):
             utterance = trm.Utterance(voice, controls)
@@ -293,6 +312,13 @@ class Model:
                 sensors = move_sensors(sensors, self.sensor_statistics, radius_changes)
             refined.append(Inversion(utterance, sensors))
         return refined
+
+
+def _apply_speaker_length(inversion: Inversion, voice: np.ndarray) -> Inversion:
+    """Set the tract length that `voice`, from `Model.describe_voice`, has after its statistics."""
+    if len(voice) == SPEAKER_STATISTICS_SIZE:
+        return inversion
+    return inversion._replace(utterance=inversion.utterance.replace({"length": voice[-1]}))
 
 
 def _analyze_recording(recording: Recording) -> list[SegmentAnalysis]:

@@ -168,7 +168,8 @@ def pool_speaker_statistics(
 ) -> np.ndarray:
     """Return the speaker statistics that several clips would have as one recording.
 
-    Each bin's variance includes that between the clips, which single words lack.
+    Each bin's variance includes that between the clips, which single words lack. The pitch, and
+    any values that follow it, are averaged.
     """
     means, stds, pitches = np.split(
         np.array(statistics, float), [MEL_BIN_COUNT, 2 * MEL_BIN_COUNT], axis=1

@@ -7,8 +7,11 @@ import numpy as np
 
 import tubetalk
 from learner.audio.mel import FRAME_RATE
+from learner.config import config_from_settings
+from learner.methods.registry import build_objective
 from learner.model_config import SENSOR_CHANNELS, SensorConfig
-from learner.storage.model_file import read_model_file, write_model_file
+from learner.storage.model_file import ModelFile, read_model_file, write_model_file
+from tests.helpers.batches import perturb_weights
 
 
 def write_model_without_sensors(path):
@@ -31,6 +34,18 @@ def write_model_with_random_sensors(path, sensor_config=SensorConfig(), seed=0):
     }
     config = dataclasses.replace(model_file.model_config, sensors=sensor_config)
     write_model_file(path, dataclasses.replace(model_file, model_config=config, weights=weights))
+    return path
+
+
+def write_model_with_frame_length(path):
+    """Write a tiny untrained model with the architecture that `guide` ema gives a new one."""
+    settings = {"guide": "ema", "width": 32, "depth": 1}
+    objective = build_objective(config_from_settings(settings))
+    perturb_weights(objective.inverse, seed=0)
+    write_model_file(
+        path,
+        ModelFile(model_config=objective.model_config, weights=objective.get_weights(), card={}),
+    )
     return path
 
 

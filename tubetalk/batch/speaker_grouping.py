@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learner.audio.frontend import pool_speaker_statistics
+from learner.audio.frontend import SPEAKER_STATISTICS_SIZE, pool_speaker_statistics
 from learner.audio.mel import DECIBELS_PER_UNIT, MEL_BIN_COUNT
 
 # One speaker's spectra have about this standard deviation over different texts, divided by the
@@ -40,7 +40,7 @@ SPEAKER_PATTERNS = (
 
 
 class VoiceSample(NamedTuple):
-    """The (SPEAKER_STATISTICS_SIZE,) speaker statistics of some speech, and their weight."""
+    """The statistics of some speech, as `Model.describe_voice` gives them, and their weight."""
 
     statistics: np.ndarray
     voiced_frame_count: float
@@ -126,7 +126,7 @@ def _describe_voices(samples: Sequence[VoiceSample]) -> tuple[np.ndarray, np.nda
     spectra_db = DECIBELS_PER_UNIT * statistics[:, :MEL_BIN_COUNT]
     text_variance = np.mean([TEXT_STD_DB**2 / sample.voiced_frame_count for sample in voiced])
     shapes_db = spectra_db - spectra_db.mean(axis=1, keepdims=True)
-    return shapes_db, statistics[:, -1], float(text_variance)
+    return shapes_db, statistics[:, SPEAKER_STATISTICS_SIZE - 1], float(text_variance)
 
 
 def _split_at_gap(

@@ -102,7 +102,9 @@ class Surveyor:
         )
         part_segments, voices = [], []
         for part in parts:
-            segments, voice = _analyze_part(part.speaker, part.join_turns(audio[part.channel]))
+            segments, voice = _analyze_part(
+                self.model, part.speaker, part.join_turns(audio[part.channel])
+            )
             part_segments.append(segments)
             voices.append(voice)
         self._get_spool_path(path).write_bytes(pickle.dumps((parts, part_segments)))
@@ -112,14 +114,16 @@ class Surveyor:
         return self.spool_directory / hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
-def _analyze_part(speaker: str, samples: np.ndarray) -> tuple[list[_StoredSegment], PartVoice]:
+def _analyze_part(
+    model: Model, speaker: str, samples: np.ndarray
+) -> tuple[list[_StoredSegment], PartVoice]:
     segments, voice_samples, levels_db = [], [], []
     start = 0
     for segment, segment_without_hum, power, _, features in analyze_segments(samples):
         span, has_hum = slice(start, start + len(segment)), segment_without_hum is not segment
         segments.append(_StoredSegment(span, has_hum, power, features.pitch, features.is_voiced))
         weight = features.is_voiced.sum() + VOICED_COUNT_EPSILON
-        voice_samples.append(VoiceSample(features.speaker_statistics, weight))
+        voice_samples.append(VoiceSample(model.describe_voice(features), weight))
         levels_db.append(-20 * np.log10(features.gain))
         start += len(features) * HOP_LENGTH
     is_mixed = has_several_voices(voice_samples) or has_distant_speaker(voice_samples, levels_db)

@@ -37,7 +37,7 @@ PRETRAINING_BABBLE_PER_EXPLORATION_SAMPLE = 8
 REPLAY_ROWS_PER_CROP = 5  # rows that a round reads from the buffer, per replay crop that it needs
 MAX_EXPLORATION_STD = 0.15  # of the noise on the inverse network's frame outputs
 
-ESTIMATED_LENGTH_FACTOR_RANGE = (0.98, 1.02)  # left to the voice outputs
+ESTIMATED_LENGTH_FACTOR_RANGE = (1, 1)  # the voice outputs leave the estimate as it is
 FRICATION_CENTRE_RANGE_HZ = (800, 7800)
 FRICATION_BANDWIDTH_RANGE_HZ = (500, 6500)  # a narrower band is heard as a whistle
 MIN_EMA_KERNEL_FRAMES = 11  # the labelers' targets depend on neighboring syllables
