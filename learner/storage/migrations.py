@@ -109,17 +109,6 @@ def _migrate_format_3(
     return card, weights, training_state
 
 
-def remove_format_4_entries(method: str, architecture: Card) -> None:
-    """Delete the entries of `architecture` whose values format 3 implied."""
-    for entries, implied_entries in (
-        (architecture, FORMAT_3_ARCHITECTURES[method]),
-        (architecture.get("length_estimator") or {}, FORMAT_3_LENGTH_ESTIMATOR),
-    ):
-        for key, value in implied_entries.items():
-            if key in entries and entries[key] == value:
-                del entries[key]
-
-
 def _migrate_format_4(
     card: Card, weights: Tensors, training_state: Tensors
 ) -> tuple[Card, Tensors, Tensors]:

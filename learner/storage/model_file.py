@@ -19,7 +19,7 @@ import safetensors.numpy
 from learner.audio.mel import FEATURE_CONFIG
 from learner.model_config import ModelConfig, model_config_from_dict, model_config_to_dict
 from learner.storage.atomic import write_atomically
-from learner.storage.migrations import MIGRATIONS, Card, Tensors, remove_format_4_entries
+from learner.storage.migrations import MIGRATIONS, Card, Tensors
 from trm.errors import InputError
 
 FORMAT_VERSION = 5
@@ -102,9 +102,7 @@ def check_not_distilled(model_file: ModelFile, path: Path) -> None:
 
 def compute_weights_digest(model_file: ModelFile) -> str:
     """Return a SHA-256 digest of what determines the model's outputs, whatever its file format."""
-    description = _describe_model(model_file)
-    remove_format_4_entries(model_file.method, description["architecture"])
-    return _compute_checksum(description, model_file.weights)
+    return _compute_checksum(_describe_model(model_file), model_file.weights)
 
 
 def _parse_model_file(card: Card, tensors: Tensors) -> ModelFile:

@@ -331,7 +331,7 @@ def _align_intervals(
     """Return the `intervals` and `spans_seconds` of a Tier, without those that cover no frames."""
     spans_seconds = np.array([(interval.start, interval.end) for interval in intervals], float)
     frames = np.interp(FRAME_RATE * spans_seconds, alignment, np.arange(len(alignment))).round(2)
-    indices = np.flatnonzero(frames[:, 0] < frames[:, 1])
+    indices = np.flatnonzero(frames[:, 0] < frames[:, 1]).tolist()
     return (
         [(*frames[index].tolist(), intervals[index].label) for index in indices],
         [(start, end) for start, end in spans_seconds[indices].round(SECONDS_DECIMALS).tolist()],

@@ -27,7 +27,7 @@ def test_round_trip_through_a_run_directory(model_file, path):
     loaded = read_model_file(path.parent)
     assert loaded.model_config == model_file.model_config
     assert loaded.card["settings"] == model_file.card["settings"]
-    assert read_raw_file(path)[0]["format_version"] == 4
+    assert read_raw_file(path)[0]["format_version"] == 5
     np.testing.assert_equal(loaded.weights, model_file.weights)
     np.testing.assert_equal(loaded.training_state, model_file.training_state)
 
