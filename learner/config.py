@@ -167,7 +167,8 @@ class LossWeights:
     token_sensor: float = 6.0
     frame_length: float = 0.5
     short_window: float = 1.0
-    vowel_frication: float = 0.3
+    stray_frication: float = 0.3
+    fricative: float = 2.0
     frication_roughness: float = 5.0
 
 

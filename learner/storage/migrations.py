@@ -68,7 +68,7 @@ EMJEM_FORMAT_3_SETTINGS = {
 }
 
 # Format 4 to format 5: the new losses that would otherwise apply to a resumed run.
-FORMAT_4_LOSS_WEIGHTS = {"token_sensor": 0.0, "vowel_frication": 0.0}
+FORMAT_4_LOSS_WEIGHTS = {"token_sensor": 0.0, "stray_frication": 0.0, "fricative": 0.0}
 
 
 def _migrate_format_1(

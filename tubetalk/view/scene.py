@@ -333,7 +333,10 @@ def _align_intervals(
     frames = np.interp(FRAME_RATE * spans_seconds, alignment, np.arange(len(alignment))).round(2)
     indices = np.flatnonzero(frames[:, 0] < frames[:, 1]).tolist()
     return (
-        [(*frames[index].tolist(), intervals[index].label) for index in indices],
+        [
+            (float(frames[index, 0]), float(frames[index, 1]), intervals[index].label)
+            for index in indices
+        ],
         [(start, end) for start, end in spans_seconds[indices].round(SECONDS_DECIMALS).tolist()],
     )
 

@@ -1,5 +1,6 @@
 """The losses of `guide` ema, against the labelers' targets."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,6 +12,7 @@ from learner.methods.imitate.formant_loss import compute_formant_loss
 from learner.methods.imitate.losses import (
     compute_closure_loss,
     compute_distillation_loss,
+    compute_frication_loss,
     compute_posture_loss,
 )
 from learner.model_config import SENSOR_CHANNELS
@@ -19,7 +21,8 @@ from learner.nn.heads import SensorHead
 from learner.nn.inverse import InverseOutput
 from learner.nn.layers import register_constant
 from trm.parameters import ControlColumn
-from trm.postures import MANNERS
+from trm.postures import MANNERS, ONSET_POSTURES, PAUSE_INDEX
+from trm.utterance import make_controls
 
 # Of r2 to r8 and the velum. Sensors say little about the pharynx, which the spectrum must shape.
 POSTURE_WEIGHTS = (0.5, 0.5, 0.7, 1, 1, 1, 1, 14)
@@ -29,21 +32,39 @@ POSTURE_WEIGHTS = (0.5, 0.5, 0.7, 1, 1, 1, 1, 14)
 PROBE_NOISE_CM = 0.05
 VARIANCE_FLOOR = 1e-6
 FRICATION_GATE_MARGIN_DB = 2  # the tube mutes a source at 0 dB
+FRICTIONLESS_MANNERS = ("vowel", "glide", "nasal", "pause")
+MIN_FRICATIVE_PROBABILITY = 0.6
 PHONE_CONTEXT_FRAMES = 6  # to about the middle of a neighboring phone
 PHONE_PENALTY = 0.02**2  # per frame, as for noise of that size on each probability
+
+
+def _build_fricative_controls() -> np.ndarray:
+    """Return (phones, 16) controls with each phone's frication, muted but in fricatives."""
+    position, center_hz, bandwidth_hz, volume_db = np.array(
+        [posture.frication for posture in ONSET_POSTURES]
+    ).T
+    return make_controls(
+        len(ONSET_POSTURES),
+        frication_position=position,
+        frication_centre=center_hz,
+        frication_bandwidth=bandwidth_hz,
+        frication_volume=volume_db * (MANNERS == "fricative"),
+    )
 
 
 class EmaGuidance(nn.Module):
     """Owns the head that predicts the speech encoder's components, which only training needs."""
 
     posture_weights: Tensor
-    vowel_mask: Tensor
+    frictionless_mask: Tensor
+    fricative_controls: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.component_head = nn.Linear(width, COMPONENT_COUNT)
         register_constant(self, "posture_weights", POSTURE_WEIGHTS)
-        register_constant(self, "vowel_mask", MANNERS == "vowel")
+        register_constant(self, "frictionless_mask", np.isin(MANNERS, FRICTIONLESS_MANNERS))
+        register_constant(self, "fricative_controls", _build_fricative_controls())
 
     def compute_target_losses(
         self,
@@ -57,8 +78,6 @@ class EmaGuidance(nn.Module):
         component_errors = self.component_head(output.hidden) - targets.components
         phone_losses = -(targets.phone_probabilities * output.phone_logits.log_softmax(2))
         sensor_errors = sensor_head(output.hidden) - targets.sensors
-        frication_db = controls[..., ControlColumn.FRICATION_VOLUME] + FRICATION_GATE_MARGIN_DB
-        vowel_probabilities = targets.phone_probabilities @ self.vowel_mask * mask[..., 0]
         return {
             "measured_posture": compute_posture_loss(
                 radii, targets.tract_radii, self.posture_weights * mask
@@ -66,12 +85,27 @@ class EmaGuidance(nn.Module):
             "closure": compute_closure_loss(radii, targets.closures * mask),
             "sensor": (sensor_errors.square() * mask).mean(),
             "token_sensor": compute_token_loss(sensor_errors, targets.phone_probabilities, mask),
-            "vowel_frication": (vowel_probabilities.square() * frication_db.relu()).mean(),
+            **self.compute_frication_losses(controls, targets.phone_probabilities * mask),
             "sensor_probe": compute_probe_loss(controls, targets.sensors, mask),
             "constriction": compute_constriction_loss(controls, sensors_mm, mask),
             "formant": compute_formant_loss(imitation, targets.formants_hz, mask),
             "component": (component_errors.square() * mask).mean(),
             "teacher_phone": (phone_losses * mask).sum(2).mean(),
+        }
+
+    def compute_frication_losses(self, controls: Tensor, phone_probabilities: Tensor) -> Losses:
+        """Make frication the source of fricatives, and keep it out of sonorants and pauses.
+
+        The spectrogram alone is as well served by loud aspiration in /s/, and by frication that
+        imitates a recording's rumble.
+        """
+        frication_db = controls[..., ControlColumn.FRICATION_VOLUME] + FRICATION_GATE_MARGIN_DB
+        frictionless_probabilities = phone_probabilities @ self.frictionless_mask
+        confidences, phones = phone_probabilities.max(dim=2)
+        phones = phones.where(confidences > MIN_FRICATIVE_PROBABILITY, PAUSE_INDEX)
+        return {
+            "stray_frication": (frictionless_probabilities.square() * frication_db.relu()).mean(),
+            "fricative": compute_frication_loss(controls, self.fricative_controls[phones]),
         }
 
     def compute_perceptual_losses(

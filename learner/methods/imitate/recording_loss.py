@@ -14,7 +14,7 @@ from learner.nn.forward_model import SpectrogramPrediction
 from learner.nn.layers import register_constant
 
 # Of the reconstruction losses, so that the tube file alone stays close to the recording.
-TUBE_ALONE_FRACTION = 0.25
+TUBE_ALONE_FRACTION = 0.5
 SHORT_WINDOW_HUBER_DELTA_DB = 6  # a click or a burst that comes one frame early is an outlier
 SHORT_WINDOW_SCALE_DB = 10
 

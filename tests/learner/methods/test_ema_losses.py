@@ -4,6 +4,7 @@ import torch
 
 import trm
 from learner.methods.imitate.ema_guidance import (
+    EmaGuidance,
     compute_constriction_loss,
     compute_probe_loss,
     compute_token_loss,
@@ -13,6 +14,7 @@ from learner.model_config import SENSOR_CHANNELS
 from trm.babble import say
 from trm.formants import compute_formants
 from trm.parameters import ControlColumn
+from trm.postures import PHONES
 
 MASK = torch.ones(4, 96, 1)
 
@@ -60,3 +62,22 @@ def test_token_loss_ignores_errors_that_the_phones_explain():
     assert compute_token_loss(phone_errors, phones, MASK) < 1e-3
     loss = compute_token_loss(phone_errors + token_errors, phones, MASK)
     assert loss.item() == pytest.approx(0.25, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("phone", "volume_db", "penalized"),
+    [
+        ("s", 26, set()),
+        ("s", -4, {"fricative"}),
+        ("aa", -4, set()),
+        ("aa", 26, {"stray_frication"}),
+        ("pau", 26, {"stray_frication"}),
+        ("t", 26, set()),
+    ],
+)
+def test_frication_belongs_to_fricatives(phone, volume_db, penalized):
+    band = {"frication_position": 6.6, "frication_centre": 6000, "frication_bandwidth": 2000}
+    controls = torch.tensor(trm.make_controls(4, frication_volume=volume_db, **band)[None]).float()
+    probabilities = torch.eye(len(PHONES))[PHONES.index(phone)].expand(1, 4, -1)
+    losses = EmaGuidance(8).compute_frication_losses(controls, probabilities)
+    assert {name for name, loss in losses.items() if loss > 1e-6} == penalized
