@@ -28,7 +28,7 @@ from trm.simd import LANE_COUNT
 from tubetalk.audio_input import Recording, load_recording
 from tubetalk.batch.config import InversionConfig
 from tubetalk.batch.runner import Schedule, process_files
-from tubetalk.formats.export import encode_result_files
+from tubetalk.formats.export import encode_result_files, register_table
 from tubetalk.formats.manifest import SUMMARY_ENTRY_NAME, ManifestEntry
 from tubetalk.formats.output_paths import check_output_paths, make_output_stems
 from tubetalk.formats.tables import encode_records, read_records
@@ -200,6 +200,7 @@ class FileInverter:
             else:
                 files |= encode_result_files(result, output_path)
         _write_files(self.config, task.entry, files, _summarize_result(result))
+        register_table(result, files, self.config.out)
 
     def _compute_statistics(self, paths: Sequence[Path]) -> np.ndarray | None:
         """Return a speaker's statistics. `invert_files` reports the unreadable recordings."""

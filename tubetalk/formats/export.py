@@ -15,6 +15,7 @@ from tubetalk.formats.ignored_edits import store_checksums
 from tubetalk.formats.output_paths import check_output_paths, write_output
 from tubetalk.formats.praat import encode_collection
 from tubetalk.formats.tables import encode_csv, encode_parquet
+from tubetalk.formats.trajectories import TABLE_SUFFIXES
 from tubetalk.tracks.names import MEASURED_TRACKS, SENSOR_TRACKS
 
 
@@ -53,16 +54,9 @@ def _encode_imitation(result: ExportableResult) -> bytes:
     return encode_wav(result.synthesize(sample_rate), sample_rate)
 
 
-def _register_table(result: ExportableResult) -> dict[str, np.ndarray]:
-    """Return the result's table, after caching the checksums that reveal later edits to it."""
-    table = result.get_table()
-    store_checksums(table)
-    return table
-
-
 ENCODERS: dict[str, Callable[[ExportableResult], bytes]] = {
-    ".csv": lambda result: encode_csv(_register_table(result)),
-    ".parquet": lambda result: encode_parquet(_register_table(result)),
+    ".csv": lambda result: encode_csv(result.get_table()),
+    ".parquet": lambda result: encode_parquet(result.get_table()),
     ".wav": _encode_imitation,
     ".trm": lambda result: encode_trm(result.stretches[0]),
     ".collection": _encode_praat_objects,
@@ -91,3 +85,10 @@ def save_result(result: ExportableResult, path: Path, overwrite: bool) -> None:
     check_output_paths(files, [result.recording_path], overwrite)
     for output_path, content in files.items():
         write_output(output_path, content, durable=False)
+    register_table(result, files, path.parent)
+
+
+def register_table(result: ExportableResult, paths: Iterable[Path], output_directory: Path) -> None:
+    """Store the checksums that reveal later edits, if any of the written `paths` is a table."""
+    if any(path.suffix.lower() in TABLE_SUFFIXES for path in paths):
+        store_checksums(result.get_table(), output_directory)

@@ -1,9 +1,9 @@
 """Finding the edits to a trajectory table that synthesis ignores: those of its derived columns.
 
 A table alone cannot show them. `f0_Hz` disagrees with `pitch_semitones` after an edit of either,
-and the sensors follow from no other column. So the cache keeps a checksum of every table that is
-written: linear, so that the effect of rounding has a bound, and found by the table's content, so
-that a copy can have any name.
+and the sensors follow from no other column. So the cache and the output directory keep a checksum
+of every table that is written: linear, so that the effect of rounding has a bound, and found by the
+table's content, so that a copy can have any name.
 """
 
 import contextlib
@@ -14,8 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
+import trm
+from learner.audio.pitch import semitones_to_hz
 from learner.storage.atomic import write_atomically
 from learner.storage.cache_directory import get_cache_directory
+from learner.storage.generated_files import MANIFEST_DIRECTORY
 from trm.errors import InputError
 from trm.parameters import CONTROLS, VOICE
 from trm.utterance import Utterance
@@ -43,15 +46,21 @@ RECOMPUTED_TRACKS = ("lip_opening", "tongue_tip_degree", "tongue_tip_place", "to
 TUBE_FORMANT_TRACKS = ("tube_F1", "tube_F2", "tube_F3")
 MAX_DISTANCE_ERROR_CM = 0.15
 MAX_FORMANT_ERROR_HZ = 0.01
+MAX_PITCH_OFFSET_SEMITONES = 1.1  # the models' bound on pitch minus f0, with a margin for rounding
+MAX_PITCH_ERROR_SEMITONES = 0.05  # between a rounded table and its `.trm` file
 
 
-def store_checksums(table: Mapping[str, np.ndarray]) -> None:
-    """Cache the checksums of a trajectory `table` that was written, keyed by column name."""
+def store_checksums(table: Mapping[str, np.ndarray], output_directory: Path) -> None:
+    """Store the checksums of a trajectory `table`, keyed by column name.
+
+    Those in the cache serve a copy in any directory, and those in `output_directory` any user.
+    """
     values = np.column_stack([table[name] for name in CHECKED_COLUMNS]).astype(float)
     content = _compute_checksums(values.round(DECIMALS)).astype("<f8").tobytes()
-    path = _get_checksum_directory(table["speech"]) / hashlib.sha256(content).hexdigest()[:16]
-    with contextlib.suppress(InputError):  # a full cache disk must not fail the output
-        write_atomically(path, content, durable=False)
+    name = hashlib.sha256(content).hexdigest()[:16]
+    for directory in _list_checksum_directories(table["speech"], [output_directory]):
+        with contextlib.suppress(InputError):  # a full cache disk must not fail the output
+            write_atomically(directory / name, content, durable=False)
 
 
 def warn_of_ignored_edits(
@@ -64,14 +73,16 @@ def warn_of_ignored_edits(
     except InputError:  # a derived column holds text, which does not prevent synthesis
         return
     columns = dict(zip(names, values[np.argsort(values[:, 0], kind="stable"), 1:].T))
-    edited_names = _find_edited_columns(columns)
+    edited_names = _find_edited_columns(path, columns)
     if edited_names is None:
         logger.info(
             "%s: only the tube's parameters are synthesized. Most edits to other columns cannot be "
-            "detected, because this user's cache has no table with these rows",
+            "detected, because neither its directory nor the cache has checksums of these rows",
             path,
         )
         edited_names = _find_inconsistent_columns(columns, utterances)
+        if _has_edited_f0(path, columns, utterances):
+            edited_names.append("f0_Hz")
     if ignored_names := [name for name in edited_names if name in DERIVED_COLUMNS]:
         logger.warning(
             "%s: synthesis ignores the edit to %s. To change the sound, edit the tube's "
@@ -81,7 +92,7 @@ def warn_of_ignored_edits(
         )
 
 
-def _find_edited_columns(columns: Mapping[str, np.ndarray]) -> list[str] | None:
+def _find_edited_columns(path: Path, columns: Mapping[str, np.ndarray]) -> list[str] | None:
     """Return the columns that differ from the closest written table, or None if none is close."""
     if "speech" not in columns:
         return None
@@ -93,9 +104,10 @@ def _find_edited_columns(columns: Mapping[str, np.ndarray]) -> list[str] | None:
     tolerances = _sum_blocks(errors) + FLOAT_TOLERANCE * (1 + abs(checksums).max(axis=0))
     is_control = np.isin(names, CONTROL_COLUMNS)
     candidates = []
-    for path in sorted(_get_checksum_directory(columns["speech"]).glob("[!.]*")):
+    directories = _list_checksum_directories(columns["speech"], path.resolve().parents)
+    for checksum_path in sorted(each for parent in directories for each in parent.glob("[!.]*")):
         with contextlib.suppress(OSError, ValueError):  # unreadable or truncated
-            stored = np.frombuffer(path.read_bytes(), "<f8").reshape(2, BLOCK_COUNT, -1)
+            stored = np.frombuffer(checksum_path.read_bytes(), "<f8").reshape(2, BLOCK_COUNT, -1)
             is_edited = (abs(stored[..., indices] - checksums) > tolerances).any(axis=(0, 1))
             if min(is_edited.mean(), is_edited[is_control].mean()) <= MAX_EDITED_FRACTION:
                 candidates.append(names[is_edited].tolist())
@@ -122,11 +134,36 @@ def _find_inconsistent_columns(
     return [name for name, flags in mismatches.items() if (flags & has_original_radii).any()]
 
 
-def _get_checksum_directory(is_speech: np.ndarray) -> Path:
-    """Return the directory of the tables with these (frames,) flags, which rounding preserves."""
+def _has_edited_f0(
+    path: Path, columns: Mapping[str, np.ndarray], utterances: Sequence[Utterance]
+) -> bool:
+    """Return whether f0_Hz is out of bounds in a row whose pitch equals that in `path`'s `.trm`."""
+    pitch = np.concatenate([utterance["pitch"] for utterance in utterances])
+    f0_hz = columns.get("f0_Hz", np.nan)
+    ratio = 2 ** (MAX_PITCH_OFFSET_SEMITONES / 12)
+    tube_f0_hz = semitones_to_hz(pitch)
+    is_out_of_bounds = (f0_hz > tube_f0_hz * ratio) | (f0_hz < tube_f0_hz / ratio)
+    if not is_out_of_bounds.any():
+        return False
+    numbered_suffixes = [f".{index + 1:03}.trm" for index in range(len(utterances))]
+    suffixes = numbered_suffixes if len(utterances) > 1 else [".trm"]
+    try:
+        original = np.concatenate([trm.read(path.with_suffix(each))["pitch"] for each in suffixes])
+    except InputError:  # absent or damaged
+        return False
+    return len(original) == len(pitch) and bool(
+        (is_out_of_bounds & (abs(original - pitch) < MAX_PITCH_ERROR_SEMITONES)).any()
+    )
+
+
+def _list_checksum_directories(
+    is_speech: np.ndarray, output_directories: Sequence[Path]
+) -> list[Path]:
+    """Return the directories of the tables with these (frames,) flags, which rounding preserves."""
     key = ",".join(CHECKED_COLUMNS).encode() + (is_speech > 0).tobytes()
     digest = hashlib.sha256(key).hexdigest()
-    return get_cache_directory() / "tables" / digest[:2] / digest[:32]
+    roots = [get_cache_directory(), *(each / MANIFEST_DIRECTORY for each in output_directories)]
+    return [root / "tables" / digest[:2] / digest[:32] for root in roots]
 
 
 def _compute_checksums(values: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ def output_directory(input_directory, tmp_path):
 
 def remove_versions(output_directory, has_measured_formants=True):
     """Rewrite each entry as release 0.2.0 stored it, or without measured formants as 0.1.0 did."""
-    for path in (output_directory / ".tubetalk").iterdir():
+    for path in (output_directory / ".tubetalk").glob("*.json"):
         entry = json.loads(path.read_text())
         if entry["origin"] == "summary":
             continue
@@ -49,7 +49,7 @@ def test_batch_of_release_0_2_0_is_redone_only_with_overwrite(input_directory, o
 
 
 def test_equal_results_resume_under_another_model_digest(input_directory, output_directory):
-    for path in (output_directory / ".tubetalk").iterdir():
+    for path in (output_directory / ".tubetalk").glob("*.json"):
         entry = json.loads(path.read_text())
         if entry["origin"] != "summary":
             entry["origin"][1][0] = "0" * 64

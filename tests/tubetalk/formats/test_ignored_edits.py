@@ -1,6 +1,7 @@
 """The warning about edits to the columns of a trajectory table that synthesis does not read."""
 
 import re
+import shutil
 
 import pandas
 import pytest
@@ -75,3 +76,22 @@ def test_synth_names_the_column(input_directory, tmp_path, capsys):
     table.assign(f0_Hz=table["f0_Hz"] + 20).to_parquet(tmp_path / "01.parquet")
     run_cli("synth", tmp_path / "01.parquet", "--out", tmp_path)
     assert "01.parquet: synthesis ignores the edit to f0_Hz." in capsys.readouterr().out
+
+
+def test_moved_directory_needs_no_cache(clips_directory, tmp_path, monkeypatch, caplog):
+    run_cli("invert", clips_directory / "00.wav", "--out", tmp_path / "first")
+    directory = (tmp_path / "first").rename(tmp_path / "moved")
+    monkeypatch.setenv("TUBETALK_CACHE", str(tmp_path / "empty-cache"))
+    table = pandas.read_csv(directory / "00.csv")
+
+    def find_names(**edits):
+        caplog.clear()
+        table.assign(**edits).to_csv(directory / "00.csv", index=False)
+        tubetalk.read(directory / "00.csv")
+        return re.findall(r"ignores the edit to (.+?)\. ", caplog.text)
+
+    assert find_names(tt_y_mm=table["tt_y_mm"] + 1) == ["tt_y_mm"]
+    shutil.rmtree(directory / ".tubetalk")  # release 0.2.0 stored no checksums
+    assert find_names(f0_Hz=table["f0_Hz"] * 1.2) == ["f0_Hz"]
+    assert find_names(pitch_semitones=table["pitch_semitones"] + 3) == []
+    assert find_names() == []
