@@ -6,7 +6,7 @@ from typing import Literal
 from learner.alignment.forced_alignment import ALIGNER_VERSION, Alignment
 from learner.alignment.layouts import read_transcript
 from learner.alignment.user_dictionary import UserDictionary
-from learner.labels.formats import TEXTGRID_SUFFIX, find_sidecar_file
+from learner.labels.formats import TEXTGRID_SUFFIX, find_phones, find_sidecar_file
 from learner.labels.intervals import Interval, group_by_speaker, remove_overlaps
 from learner.labels.provenance import (
     Provenance,
@@ -61,6 +61,13 @@ def has_stale_textgrid(recording: Path, dictionary: UserDictionary | None = None
     if dictionary is None:
         expected = expected._replace(dictionary=provenance.dictionary)
     return get_textgrid_status(path, expected) == "stale"
+
+
+def find_current_phones(
+    recording: Path, duration_seconds: float | None = None
+) -> list[Interval] | None:
+    """Return the result of `find_phones`, ignoring a stale TextGrid that tubetalk wrote."""
+    return find_phones(recording, duration_seconds, use_generated=not has_stale_textgrid(recording))
 
 
 def build_tiers(alignment: Alignment) -> dict[str, list[Interval]]:

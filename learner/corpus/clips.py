@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from learner.alignment.forced_alignment import AlignmentError, align_recording
-from learner.alignment.generated_textgrids import has_stale_textgrid
+from learner.alignment.generated_textgrids import find_current_phones
 from learner.audio.augmentation.degradation import DEGRADATION_PROBABILITY, apply_random_degradation
 from learner.audio.augmentation.variants import sample_variant
 from learner.audio.frontend import AudioFeatures, extract_features
@@ -22,7 +22,6 @@ from learner.audio.segmentation import find_segments
 from learner.audio.short_window import compute_short_window_levels
 from learner.config import GUIDE_SUPERVISION, Guide, Supervision
 from learner.corpus.examples import ClipAnnotations, LabelerTargets, TrainingExample
-from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval, crop_intervals, label_frames
 from learner.parallel.cores import count_affinity_cores
 from learner.storage.array_cache import Arrays, hash_samples, load_or_compute, read_cache
@@ -175,8 +174,7 @@ def _find_phone_intervals(
 ) -> list[Interval]:
     if not supervision.uses_labels:
         return []
-    use_generated = not has_stale_textgrid(path)
-    intervals = find_phones(path, len(samples) / SAMPLE_RATE, use_generated=use_generated)
+    intervals = find_current_phones(path, len(samples) / SAMPLE_RATE)
     if intervals is None and supervision.aligns_transcripts:
         try:
             alignment = align_recording(path, samples)

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,22 +14,22 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from learner.alignment.generated_textgrids import find_current_phones
 from learner.alignment.layouts import get_speaker_directory
 from learner.audio.frontend import extract_features
 from learner.audio.io.codec import encode_wav, read_recording
 from learner.audio.mel import FRAME_RATE
 from learner.corpus.splits import shuffle_items, split_items
-from learner.ema.channels import SPEAKER_PREFIX_PATTERN
+from learner.ema.channels import SPEAKER_PREFIX_PATTERN, list_ema_candidates
 from learner.ema.readers import EMA_SUFFIXES, EmaRecording, is_measured_ema, read_ema
 from learner.inference.base import Inverter
-from learner.labels.formats import find_phones
 from learner.labels.intervals import Interval
 from learner.storage.discovery import RECORDING_SUFFIXES, InputFile, find_recordings
 from trm.errors import InputError
 from trm.parameters import ControlColumn
 from tubetalk.model import Model
 from tubetalk.studies.cepstra import compute_cepstra, resynthesize_cepstra
-from tubetalk.studies.guided_pca import GuidedPca
+from tubetalk.studies.guided_pca import GuidedPca, select_complete_frames
 from tubetalk.studies.options import StudyConfig
 
 logger = logging.getLogger(__name__)
@@ -203,7 +204,7 @@ def load_speaker_split(
 
     def speaker_sort_key(name: str) -> tuple[bool, int]:
         is_preferred = prefer_labeled and any(
-            find_phones(files.audio_path) for files in test_groups[name]
+            find_current_phones(files.audio_path) for files in test_groups[name]
         )
         return is_preferred, len(train_groups[name])
 
@@ -223,7 +224,7 @@ def load_speaker_split(
     train = read_utterances(train_groups[name], config.channel, inverter)
     test = read_utterances(test_groups[name], config.channel, inverter)
     if uses_ema:
-        _apply_guided_pca(train, test)
+        _apply_guided_pca(name, train, test)
     add_control_movements(train, test)
     standardize_movements(train, test)
     source = "EMA, by guided PCA" if uses_ema else f"inferred from the audio by {model_path.name}"
@@ -281,16 +282,22 @@ def _find_utterance_files(
     """Pair recordings with EMA files of the same stem, and map each pair to its relative path."""
     input_files = find_input_files(paths, output_directory)
     ema_files = [file for file in input_files if not is_recording(file.path)]
-    unpaired_ema_paths = {file.path.with_suffix(""): file.path for file in ema_files}
+    unpaired_ema_paths = {_get_absolute_stem(file.path): file.path for file in ema_files}
     relative_paths = {}
     for path, relative_path in input_files:
         if is_recording(path):
-            ema_path = unpaired_ema_paths.pop(path.with_suffix(""), None)
+            stems = map(_get_absolute_stem, list_ema_candidates(path))
+            stem = next((stem for stem in stems if stem in unpaired_ema_paths), None)
+            ema_path = unpaired_ema_paths.pop(stem) if stem else None
             relative_paths[UtteranceFiles(path, ema_path)] = relative_path
     for path, relative_path in ema_files:
-        if path.with_suffix("") in unpaired_ema_paths:
+        if _get_absolute_stem(path) in unpaired_ema_paths:
             relative_paths[UtteranceFiles(path, path)] = relative_path
     return relative_paths
+
+
+def _get_absolute_stem(path: Path) -> Path:
+    return Path(os.path.abspath(path)).with_suffix("")
 
 
 def _split_randomly(
@@ -339,18 +346,29 @@ def _read_audio_and_phones(
     files: UtteranceFiles, ema: EmaRecording | None, channel: int | None
 ) -> tuple[np.ndarray, Sequence[Interval]]:
     if ema is None or files.audio_path != files.ema_path:
-        return read_recording(files.audio_path, channel), find_phones(files.audio_path) or []
+        return read_recording(files.audio_path, channel), find_current_phones(
+            files.audio_path
+        ) or []
     if ema.samples is None:
         raise InputError(f"{files.ema_path}: there is no recording of the same name beside it")
-    return ema.samples, find_phones(files.audio_path) or ema.phones or []
+    return ema.samples, find_current_phones(files.audio_path) or ema.phones or []
 
 
-def _apply_guided_pca(train: list[StudyUtterance], test: list[StudyUtterance]) -> None:
+def _apply_guided_pca(
+    speaker: str, train: list[StudyUtterance], test: list[StudyUtterance]
+) -> None:
     """Replace EMA positions in place with the parameters of a guided PCA fitted to `train`."""
     utterances = train + test
     position_tracks = select_common_sensors(
         [utterance.movements["articulation"] for utterance in utterances]
     )
-    model = GuidedPca.fit(np.concatenate(position_tracks[: len(train)]))
+    splits = {"training": position_tracks[: len(train)], "test": position_tracks[len(train) :]}
+    for split_name, tracks in splits.items():
+        if not any(len(select_complete_frames(positions)) for positions in tracks):
+            raise InputError(
+                f"{speaker}: no frame of the {split_name} sentences has a position for every "
+                "sensor. To use the audio alone, set `articulation` to inferred"
+            )
+    model = GuidedPca.fit(np.concatenate(splits["training"]))
     for utterance, positions in zip(utterances, position_tracks):
         utterance.movements["articulation"] = model.encode(positions)
