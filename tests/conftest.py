@@ -7,6 +7,14 @@ import pytest
 
 REFERENCE_DATA_DIRECTORY = Path(__file__).resolve().parents[2] / "shared"
 RAY_TEST_PREFIXES = ("tests/actors/", "tests/learner/training/test_ddp.py")
+# Importing librosa compiles for half a minute in each worker, so its users share one.
+LIBROSA_TEST_PREFIXES = (
+    "tests/learner/audio/test_mel.py",
+    "tests/test_recipes.py",
+    *(f"tests/tubetalk/{name}" for name in ("feedback/", "live/", "phones/", "view/")),
+    *(f"tests/tubetalk/test_{name}.py" for name in ("assets", "result")),
+    *(f"tests/tubetalk/commands/test_{name}.py" for name in ("compare", "show")),
+)
 
 
 def pytest_configure(config):
@@ -22,6 +30,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         file_name = item.nodeid.partition("::")[0]
         group = "ray" if file_name.startswith(RAY_TEST_PREFIXES) else file_name
+        group = "librosa" if file_name.startswith(LIBROSA_TEST_PREFIXES) else group
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -49,3 +58,9 @@ def clips_directory(tmp_path_factory):
     directory = tmp_path_factory.mktemp("clips")
     write_synthetic_clips(directory)
     return directory
+
+
+@pytest.fixture
+def no_report_figures(monkeypatch):
+    """Skip the figures of `evaluate`, which take longer than its scores."""
+    monkeypatch.setattr("tubetalk.evaluation.report._encode_figures", lambda evaluation: {})

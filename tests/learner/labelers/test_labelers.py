@@ -121,7 +121,8 @@ def test_a_corpus_over_budget_is_labeled_as_its_window_advances(ema_directory):
     assert len(set.union(*labeled)) == len(clips)
 
 
-def test_ema_guided_run_learns_sensors_and_resumes(ema_directory, tmp_path):
+def test_ema_guided_run_learns_sensors_and_resumes(ema_directory, tmp_path, monkeypatch):
+    monkeypatch.setattr("tubetalk.commands.callbacks.PreviewCallback.on_iteration_end", mock.Mock())
     options = "--guide ema --without-ray --variants 2 --steps 16 --batch 8 --width 32 --depth 1"
     options += " --learning-rate 0.03"
     arguments = ["train", *options.split(), "--data", ema_directory, "--out", tmp_path / "run"]

@@ -40,7 +40,9 @@ def evaluate_paths(paths, output_directory, *arguments):
     return json.loads((output_directory / "summary.json").read_text())
 
 
-def test_evaluate_scores_the_ema_beside_the_audio(ema_directory, lab_model_path, tmp_path, capsys):
+def test_evaluate_scores_the_ema_beside_the_audio(
+    ema_directory, lab_model_path, tmp_path, capsys, request
+):
     paths = sorted(ema_directory.glob("*.csv"))[:4]
     clean = evaluate_paths(paths, tmp_path / "clean", "--model", lab_model_path)["ema"]["all"]
     assert clean["sensors"] == pytest.approx(1, abs=1e-4)
@@ -48,12 +50,14 @@ def test_evaluate_scores_the_ema_beside_the_audio(ema_directory, lab_model_path,
     assert clean["velum"] is None
     assert (tmp_path / "clean/ema-tracks.png").is_file()
     assert "agreement with EMA" in capsys.readouterr().out
+    request.getfixturevalue("no_report_figures")
     noisy = evaluate_paths(
         paths, tmp_path / "noisy", "--model", lab_model_path, "--room", "noise-10"
     )
     assert noisy["ema"]["all"]["sensors"] < 0.99
 
 
+@pytest.mark.usefixtures("no_report_figures")
 def test_result_table_is_not_taken_for_ema(input_directory, lab_model_path, tmp_path):
     tubetalk.load(lab_model_path).invert(input_directory / "00.wav").save(
         input_directory / "00.csv"
@@ -64,6 +68,7 @@ def test_result_table_is_not_taken_for_ema(input_directory, lab_model_path, tmp_
     assert summary["all"]["clips"] == 2
 
 
+@pytest.mark.usefixtures("no_report_figures")
 def test_streamed_and_token_tables_are_not_taken_for_ema(
     input_directory, clips_directory, tmp_path
 ):
@@ -79,6 +84,7 @@ def test_streamed_and_token_tables_are_not_taken_for_ema(
         run_cli("calibrate", input_directory, "--out", tmp_path / "calibrated")
 
 
+@pytest.mark.usefixtures("no_report_figures")
 def test_evaluate_reads_audio_from_mview_files(reference_data_directory, tmp_path):
     model_path = write_model_without_sensors(tmp_path / "model")
     directory = reference_data_directory / "speech/ema-samples/hprc"
@@ -104,6 +110,7 @@ def test_calibrate_recovers_the_lab_coordinates(
     np.testing.assert_array_equal(actual["r5"], expected["r5"])
 
 
+@pytest.mark.usefixtures("no_report_figures")
 def test_centimeters_are_converted_and_a_frozen_sensor_is_left_out(
     ema_directory, lab_model_path, tmp_path, capsys
 ):
