@@ -36,6 +36,7 @@ def get_listening_addresses(processes):
     return addresses
 
 
+@pytest.mark.timeout(480)  # its eight processes share two cores with the other tests
 def test_training_improves_snr_listens_on_loopback_only_and_leaves_no_process(tmp_path):
     options = ("--iters", 4, "--synth-actors", 2, "--out", tmp_path, *SMALL_MODEL_OPTIONS)
     with start_driver(*options) as driver:

@@ -44,7 +44,7 @@ def corpus_directory(tmp_path_factory):
 @pytest.fixture
 def make_mode_config(corpus_directory, tmp_path, monkeypatch):
     monkeypatch.setattr(encoder, "encode_waveforms", encode_spectrogram)
-    monkeypatch.setattr("learner.labelers.regression.STEP_COUNT_RANGE", (4, 4))
+    monkeypatch.setattr("learner.labelers.regression.STEP_COUNT_RANGE", (25, 25))
     paths = sorted((corpus_directory / "speaker").glob("*.wav"))
 
     def make_config(mode, **settings):
