@@ -27,9 +27,9 @@ from learner.labels.formats import (
     PHONE_TABLE_NAME,
     TEXTGRID_SUFFIX,
     find_sidecar_file,
-    has_timed_labels,
     list_sidecar_paths,
 )
+from learner.labels.text_formats import has_timed_labels
 from trm.errors import InputError
 from trm.file_format import read_text
 

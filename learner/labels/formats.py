@@ -1,11 +1,8 @@
-"""Finding and reading the labels beside a recording: TextGrid, `.phn`, `.lab` and `phones.tsv`."""
+"""Finding the labels beside a recording: which file and tier hold them, and in which alphabet."""
 
 import contextlib
 import functools
-import itertools
-import math
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,15 +16,14 @@ from learner.labels.alphabet_detection import (
     is_decisive,
 )
 from learner.labels.alphabets import Alphabet, is_pause_label
-from learner.labels.clip_index import ClipIndex
 from learner.labels.intervals import (
     Interval,
-    assign_alphabet,
     merge_phone_tiers,
     remove_overlaps,
     shift_intervals,
 )
 from learner.labels.provenance import read_provenance
+from learner.labels.text_formats import PHONE_READERS, read_timit, select_table_rows
 from learner.labels.textgrid import TextGrid, read_textgrid
 from learner.labels.tiers import (
     GUESSED_TIER,
@@ -37,24 +33,16 @@ from learner.labels.tiers import (
     list_word_tiers,
     split_tier_name,
 )
-from learner.storage.delimited import read_rows
 from trm.errors import InputError
-from trm.file_format import read_text
 
 TEXTGRID_SUFFIX = ".TextGrid"
 LABEL_SUFFIXES = (TEXTGRID_SUFFIX, ".phn", ".lab", ".wrd")
 PHONE_TABLE_NAME = "phones.tsv"
-PHONE_TABLE_COLUMNS = ("clip", "start", "end", "phone")
-HTK_SECONDS_PER_UNIT = 1e-7
-MIN_HTK_END_TIME = 100_000  # 10 ms in HTK's unit, and over a day in seconds
 DURATION_TOLERANCE_SECONDS = 0.05
 # The sample of a directory's label files that decides the alphabet of its short tiers.
 MAX_SAMPLED_FILES = 64
 MAX_SAMPLED_BYTES = 2**22
 
-_TIME = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
-_TIMED_LINE = re.compile(rf"\s*{_TIME}\s+{_TIME}\s+[^\s\d]\S*(\s+{_TIME}(\s.*)?)?\s*")
-_HTS_CONTEXT_LABEL = re.compile(r"[^-]+-([^+]+)\+.+")
 _RELEASES_BY_CLOSURE = {
     "pcl": ("p",),
     "bcl": ("b",),
@@ -63,8 +51,6 @@ _RELEASES_BY_CLOSURE = {
     "kcl": ("k",),
     "gcl": ("g",),
 }
-
-Row = tuple[float, float, str]
 
 
 def list_sidecar_paths(recording: Path, suffix: str) -> list[Path]:
@@ -145,7 +131,7 @@ def find_words(recording: Path, *, use_generated: bool = True) -> list[Interval]
         tiers = read_tiers(path, recording, None)
         intervals = [word for name in list_word_tiers(tiers) for word in tiers[name]]
     if not intervals and timit_path:
-        intervals = _read_timit(timit_path)
+        intervals = read_timit(timit_path)
     return (
         sorted(each for each in intervals if not is_pause_label(each.label, is_word=True)) or None
     )
@@ -170,12 +156,6 @@ def find_other_tiers(
     return {kind: sorted(intervals) for kind, intervals in other_tiers.items()}
 
 
-def has_timed_labels(text: str) -> bool:
-    """Return whether the `text` of a `.lab` file is timed labels, rather than a transcript."""
-    lines = [line for line in text.splitlines() if line.strip()]
-    return any(line.strip() == "#" or _TIMED_LINE.fullmatch(line) for line in lines)
-
-
 def _iterate_phone_sources(
     recording: Path, duration_seconds: float | None, alphabet: Alphabet | None, use_generated: bool
 ) -> Iterator[tuple[Path, list[Interval]]]:
@@ -193,11 +173,11 @@ def _iterate_phone_sources(
         estimates.append((path, tiers.get(RECOGNIZED_TIER, [])))
         if is_generated and not use_generated:
             estimates.clear()
-    for suffix, read_phones in _PHONE_READERS.items():
+    for suffix, read_phones in PHONE_READERS.items():
         if path := find_sidecar_file(recording, suffix):
             yield path, _decide_alphabet(path, "", read_phones(path), alphabet)
     if (path := recording.with_name(PHONE_TABLE_NAME)).is_file():
-        phones = _select_table_rows(path, recording)
+        phones = select_table_rows(path, recording)
         yield path, _set_alphabet(phones, alphabet) if alphabet else phones
     yield from estimates
 
@@ -246,7 +226,7 @@ def _sample_evidence(paths: tuple[Path, ...], kind: str) -> CorpusEvidence:
         with contextlib.suppress(InputError, OSError):
             if (byte_count := byte_count + path.stat().st_size) > MAX_SAMPLED_BYTES:
                 break
-            if read_phones := _PHONE_READERS.get(path.suffix.lower()):
+            if read_phones := PHONE_READERS.get(path.suffix.lower()):
                 tiers.append(read_phones(path))
             elif not read_provenance(path):
                 named_tiers = read_textgrid(path).tiers.items()
@@ -320,84 +300,3 @@ def _merge_closures(intervals: Sequence[Interval]) -> list[Interval]:
             interval = interval._replace(start=merged.pop().start)
         merged.append(interval)
     return merged
-
-
-def _parse_row(path: Path, line_number: int, cells: Sequence[str]) -> Row:
-    """Parse a start, an end and a label. Further cells, such as HTK's scores, are ignored."""
-    start_text, end_text, label = [*cells, "", ""][:3]
-    try:
-        start, end = (float(text.replace(",", ".")) for text in (start_text, end_text))
-    except ValueError:
-        start = end = math.nan
-    if not -math.inf < start <= end < math.inf:
-        raise InputError(
-            f"{path}, line {line_number}: {start_text!r:.40} to {end_text!r:.40} "
-            "is not a time interval"
-        )
-    return start, end, label.strip()
-
-
-def _split_lines(text: str) -> list[tuple[int, list[str]]]:
-    """Return the number and the whitespace-separated cells of each line that is not blank."""
-    numbered_lines = enumerate(text.splitlines(), 1)
-    return [(number, line.split()) for number, line in numbered_lines if line.strip()]
-
-
-def _scale_rows(rows: Sequence[Row], seconds_per_unit: float) -> list[Interval]:
-    return assign_alphabet(
-        [(start * seconds_per_unit, end * seconds_per_unit, label) for start, end, label in rows]
-    )
-
-
-def _read_timit(path: Path) -> list[Interval]:
-    rows = [_parse_row(path, number, cells) for number, cells in _split_lines(read_text(path))]
-    return _scale_rows(sorted(rows), 1 / SAMPLE_RATE)
-
-
-def _read_lab(path: Path) -> list[Interval]:
-    """Read ESPS labels, or lines of `start end label` in seconds or in HTK's unit."""
-    text = read_text(path)
-    if not has_timed_labels(text):
-        return []
-    lines = _split_lines(text)
-    body = list(itertools.dropwhile(lambda line: line[1] != ["#"], lines))[1:]
-    if body:  # ESPS: a header that ends in "#", then lines of `end color label`
-        starts = ["0", *(cells[0] for _, cells in body)]
-        lines = [
-            (number, [start, cells[0], *cells[2:]]) for start, (number, cells) in zip(starts, body)
-        ]
-    rows = []
-    for number, cells in lines:
-        start, end, label = _parse_row(path, number, cells)
-        match = _HTS_CONTEXT_LABEL.fullmatch(label)
-        rows.append((start, end, match[1] if match else label))
-    is_htk = max(end for _, end, _ in rows) >= MIN_HTK_END_TIME
-    return _scale_rows(sorted(rows), HTK_SECONDS_PER_UNIT if is_htk else 1)
-
-
-_PHONE_READERS = {".phn": _read_timit, ".lab": _read_lab}
-
-
-def _select_table_rows(path: Path, recording: Path) -> list[Interval]:
-    index, intervals_by_clip = _read_phone_table(path, path.stat().st_mtime_ns, path.stat().st_size)
-    clip_id = index.find_clip_id(recording)
-    return [] if clip_id is None else intervals_by_clip[clip_id]
-
-
-@functools.lru_cache(16)
-def _read_phone_table(
-    path: Path, _modification_time: int, _size: int
-) -> tuple[ClipIndex, dict[str, list[Interval]]]:
-    rows_by_clip = defaultdict(list)
-    for line_number, (clip_id, *cells) in read_rows(path, PHONE_TABLE_COLUMNS):
-        row = _parse_row(path, line_number, cells)
-        if not clip_id:
-            raise InputError(f"{path}, line {line_number}: the cell in the column clip is empty")
-        rows_by_clip[clip_id].append(row)
-    # One alphabet for the whole table: a short clip alone may fit several.
-    alphabet = detect_alphabet(label for rows in rows_by_clip.values() for *_, label in rows)
-    intervals_by_clip = {
-        clip_id: [Interval(*row, alphabet) for row in sorted(set(rows))]
-        for clip_id, rows in rows_by_clip.items()
-    }
-    return ClipIndex(path, intervals_by_clip), intervals_by_clip

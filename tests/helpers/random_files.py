@@ -20,6 +20,7 @@ from learner.alignment import corpus_tables, layouts
 from learner.audio.io.codec import read_recording
 from learner.ema.readers import MOCHA_CHANNELS, read_ema
 from learner.labels import formats as label_formats
+from learner.labels import text_formats
 from learner.labels.intervals import Interval, label_frames
 from learner.labels.textgrid import encode_textgrid, read_textgrid
 from learner.storage.delimited import read_rows
@@ -133,7 +134,7 @@ def generate_label_file(name, header, line_template, units_per_second, directory
     path = write_text(directory / name, header + "\n".join(lines), rng)
 
     def read_intervals():
-        label_formats._read_phone_table.cache_clear()  # the file changes within one clock tick
+        text_formats._read_phone_table.cache_clear()  # the file changes within one clock tick
         if name.endswith(".wrd"):
             intervals = label_formats.find_words(directory / "a.wav") or []
         else:
