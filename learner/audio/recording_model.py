@@ -1,15 +1,16 @@
 """The recording apart from the speaker: an equalizer and a noise floor, applied after the tube.
 
 Both are smooth in frequency and constant in time, so they cannot do the vocal tract's work.
-All spectra are on the log-mel scale, at the reference level.
+All spectra are on the log-mel scale, and a recording and its imitation have the same level.
 """
 
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.fft import dct, irfft, next_fast_len, rfft, rfftfreq
+from scipy.fft import dct
 
 from learner.audio import mel
+from learner.audio.filtering import apply_zero_phase_filter
 
 # Cosines over the mel axis. The fastest equalizer term spans 23 bins, and a formant 3 to 8.
 EQUALIZER_TERM_COUNT = 8
@@ -20,7 +21,6 @@ MIN_QUIET_FRAME_COUNT = 3
 HALF_WEIGHT_MARGIN = 10 / mel.DECIBELS_PER_UNIT  # above the noise floor
 MIN_NOISE_FRACTION = 0.1
 MIN_WEIGHT = 1e-3
-FILTER_PADDING_SAMPLES = 400  # keeps the filter's response from wrapping around
 
 Array = TypeVar("Array", bound=Any)  # of NumPy or torch
 
@@ -86,10 +86,12 @@ def compute_equalizer_weights(spectrogram: Array, noise_floor: Array) -> Array:
 
 def _apply_filter(samples: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """Apply a zero-phase filter that adds the (bins,) `gains` to the log-mel spectrogram."""
-    fft_size = next_fast_len(len(samples) + FILTER_PADDING_SAMPLES, real=True)
-    log_power = np.interp(rfftfreq(fft_size, 1 / mel.SAMPLE_RATE), mel.MEL_CENTERS_HZ, gains)
-    magnitude = np.exp(log_power * (mel.LOG_SPAN / 2), dtype=np.float32)
-    return irfft(rfft(samples, fft_size) * magnitude, fft_size)[: len(samples)]
+
+    def compute_magnitude(frequencies_hz: np.ndarray) -> np.ndarray:
+        log_power = np.interp(frequencies_hz, mel.MEL_CENTERS_HZ, gains)
+        return np.exp(log_power * (mel.LOG_SPAN / 2), dtype=np.float32)
+
+    return apply_zero_phase_filter(samples, compute_magnitude)
 
 
 EQUALIZER_SMOOTHING = build_smoothing_matrix(EQUALIZER_TERM_COUNT)

@@ -9,12 +9,12 @@ import numpy as np
 import soxr
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 
+from learner.audio.filtering import apply_zero_phase_filter
 from learner.audio.levels import compute_gain, compute_rms
 from learner.audio.mel import SAMPLE_RATE
 
 NOISE_CORNER_HZ = 60  # colored noise is flat below this frequency
 PRE_DELAY_SECONDS = 0.004  # between the direct sound and the reverberation
-TELEPHONE_PADDING_SAMPLES = 400  # keeps the filter's response from wrapping around
 RESAMPLING_PADDING_SAMPLES = 4  # rounding of the length must not shorten a clip
 TELEPHONE_HIGHPASS_ORDER = 4
 TELEPHONE_LOWPASS_ORDER = 20
@@ -74,12 +74,14 @@ def apply_telephone_filter(
     samples: np.ndarray, low_hz: float = 300, high_hz: float = 3400
 ) -> np.ndarray:
     """Apply a zero-phase band-pass filter with Butterworth slopes."""
-    fft_size = next_fast_len(len(samples) + TELEPHONE_PADDING_SAMPLES, real=True)
-    frequencies_hz = np.maximum(rfftfreq(fft_size, 1 / SAMPLE_RATE), 1)
-    highpass_term = (low_hz / frequencies_hz) ** (2 * TELEPHONE_HIGHPASS_ORDER)
-    lowpass_term = (frequencies_hz / high_hz) ** (2 * TELEPHONE_LOWPASS_ORDER)
-    magnitude = ((1 + highpass_term + lowpass_term) ** -0.5).astype(np.float32)
-    return irfft(rfft(samples, fft_size) * magnitude, fft_size)[: len(samples)]
+
+    def compute_magnitude(frequencies_hz: np.ndarray) -> np.ndarray:
+        frequencies_hz = np.maximum(frequencies_hz, 1)
+        highpass_term = (low_hz / frequencies_hz) ** (2 * TELEPHONE_HIGHPASS_ORDER)
+        lowpass_term = (frequencies_hz / high_hz) ** (2 * TELEPHONE_LOWPASS_ORDER)
+        return (1 + highpass_term + lowpass_term) ** -0.5
+
+    return apply_zero_phase_filter(samples, compute_magnitude)
 
 
 def apply_low_sample_rate(samples: np.ndarray, sample_rate: float) -> np.ndarray:
