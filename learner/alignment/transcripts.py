@@ -68,11 +68,6 @@ def is_english(transcript: str) -> bool:
     return probabilities["en"] >= MIN_ENGLISH_PROBABILITY_RATIO * max(probabilities.values())
 
 
-def split_words(transcript: str) -> list[str]:
-    """Return the words of the most usual reading of `transcript`, in lower case."""
-    return [word for readings in parse_phrases(transcript) for word in readings[0]]
-
-
 def parse_phrases(transcript: str, vocabulary: Container[str] = ()) -> list[Phrase]:
     """Return the alternative readings of each word, number or parenthesis, without annotations.
 

@@ -110,7 +110,12 @@ class ImitationObjective(Objective):
         if batch.speech is not None:
             parts.insert(0, batch.speech)
         output = self._run_inverse_network(parts)
-        parameters = self.inverse.decode_parameters(self._apply_target_lengths(output, batch))
+        lengths_cm = self._get_target_lengths(batch)
+        # Imitate with the whole clip's length, as inference does, and not with a crop's estimate.
+        reference_cm = output.reference_length_cm if lengths_cm is None else lengths_cm
+        parameters = self.inverse.decode_parameters(
+            dataclasses.replace(output, reference_length_cm=reference_cm)
+        )
         speech_rows, babble_rows = slice(-len(batch.babble)), slice(-len(batch.babble), None)
 
         replay = batch.replay
@@ -124,7 +129,6 @@ class ImitationObjective(Objective):
             losses |= self._compute_speech_losses(
                 output.select_rows(speech_rows), parameters.select_rows(speech_rows), batch.speech
             )
-        lengths_cm = self._get_target_lengths(batch)
         if self.inverse.length_head is not None and lengths_cm is not None:
             losses["frame_length"] = compute_frame_length_loss(
                 self.inverse.length_head, output, lengths_cm
@@ -132,19 +136,14 @@ class ImitationObjective(Objective):
         return apply_loss_weights(losses, self.loss_weights)
 
     def _get_target_lengths(self, batch: ImitationBatch) -> Tensor | None:
-        """Return the tract length in cm of each speech and babble crop, if all are known."""
+        """Return each crop's target for the length head in cm, or None without head or targets."""
+        if self.inverse.length_head is None:
+            return None
         babble_lengths_cm = batch.babble.target_voices[:, VoiceColumn.LENGTH]
         if batch.speech is None:
             return babble_lengths_cm
         targets = batch.speech.labeler_targets
         return None if targets is None else torch.cat([targets.length_cm, babble_lengths_cm])
-
-    def _apply_target_lengths(self, output: InverseOutput, batch: ImitationBatch) -> InverseOutput:
-        """Imitate with the whole clip's length, as inference does, and not with a crop's."""
-        lengths_cm = self._get_target_lengths(batch)
-        if self.inverse.length_head is None or lengths_cm is None:
-            return output
-        return dataclasses.replace(output, reference_length_cm=lengths_cm)
 
     def _run_inverse_network(self, parts: list[InputCrops]) -> InverseOutput:
         mel = torch.cat([part.input_mel for part in parts])

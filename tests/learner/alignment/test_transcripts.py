@@ -1,7 +1,7 @@
 import pytest
 
 from learner.alignment.pronunciation import Lexicon, load_lexicon, strip_stress
-from learner.alignment.transcripts import is_english, parse_phrases, split_words
+from learner.alignment.transcripts import is_english, parse_phrases
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,8 @@ from learner.alignment.transcripts import is_english, parse_phrases, split_words
     ],
 )
 def test_transcripts_are_split_into_spoken_words(transcript, expected):
-    assert " ".join(split_words(transcript)) == expected
+    words = [word for readings in parse_phrases(transcript) for word in readings[0]]
+    assert " ".join(words) == expected
 
 
 @pytest.mark.parametrize(
