@@ -4,10 +4,12 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from learner.audio.mel import HOP_LENGTH, SAMPLE_RATE
 from learner.corpus.clips import Clip
@@ -24,6 +26,35 @@ PADDING_MULTIPLE_SAMPLES = SAMPLE_RATE // 4
 BATCH_SAMPLES_BY_DEVICE = {"cpu": 10 * SAMPLE_RATE, "cuda": 240 * SAMPLE_RATE}
 
 
+class MatrixFeatureExtractor(nn.Module):
+    """Computes wav2vec 2.0's strided convolutions as one matrix product for each kernel tap.
+
+    On a CPU this takes about half the time of torch's convolutions, which reorder their inputs.
+    """
+
+    def __init__(self, layers: nn.ModuleList) -> None:
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, waveforms: Tensor) -> Tensor:
+        """Map (batch, samples) to (batch, channels, encoder frames)."""
+        return torch.stack([self._extract_features(waveform) for waveform in waveforms]).mT
+
+    def _extract_features(self, waveform: Tensor) -> Tensor:
+        first_conv, *convs = (cast(nn.Conv1d, layer.conv) for layer in self.layers)
+        norm = cast(nn.GroupNorm, self.layers[0].layer_norm)  # one group for each channel
+        frames = waveform.unfold(0, first_conv.kernel_size[0], first_conv.stride[0])
+        hidden = functional.linear(frames, first_conv.weight[:, 0])
+        hidden = functional.batch_norm(hidden, None, None, norm.weight, norm.bias, training=True)
+        for conv in convs:
+            windows = functional.gelu(hidden).unfold(0, conv.kernel_size[0], conv.stride[0])
+            taps = conv.weight.permute(2, 1, 0).contiguous().to(windows.dtype)
+            hidden = windows[..., 0] @ taps[0]
+            for index in range(1, len(taps)):
+                hidden.addmm_(windows[..., index], taps[index])
+        return functional.gelu(hidden)
+
+
 @functools.cache
 def load_encoder(device: torch.device) -> nn.Module:
     """Return the encoder up to the last of LAYERS. The first call downloads 380 MB."""
@@ -35,9 +66,10 @@ def load_encoder(device: torch.device) -> nn.Module:
         ) from None
     logging.set_verbosity_error()  # it would list the layers that are left out
     try:
-        model: nn.Module = Wav2Vec2Model.from_pretrained(MODEL_NAME, num_hidden_layers=LAYERS[-1])
+        model: Any = Wav2Vec2Model.from_pretrained(MODEL_NAME, num_hidden_layers=LAYERS[-1])
     except OSError as error:
         raise InputError(f"{MODEL_NAME}: cannot be loaded: {summarize_exception(error)}") from None
+    model.feature_extractor = MatrixFeatureExtractor(model.feature_extractor.conv_layers)
     return model.to(device, torch.float32).eval()
 
 
