@@ -229,6 +229,8 @@ class ImitateModelConfig:
     """Convolutional blocks of the inverse network."""
     phones: tuple[str, ...] = PHONES
     """The phone that each logit stands for."""
+    phone_features: tuple[str, ...] = ()
+    """The phonological feature that each feature logit stands for. Empty: there are none."""
     articulatory_model: ArticulatoryModelConfig = field(default_factory=ArticulatoryModelConfig)
     sensors: SensorConfig | None = None
     """None: the model has no virtual sensors."""
@@ -263,6 +265,7 @@ class EmJEmModelConfig:
 
     method: ClassVar[str] = "emjem"
     phones: ClassVar[tuple[str, ...]] = ()
+    phone_features: ClassVar[tuple[str, ...]] = ()
     sensors: ClassVar[None] = None
     frame_length: ClassVar[None] = None
     lookahead_frames: ClassVar[None] = None

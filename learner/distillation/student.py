@@ -177,6 +177,7 @@ def _build_student_config(
         length_estimator=LengthEstimatorConfig()
         if teacher.frame_length
         else teacher.length_estimator,
+        phone_features=(),
         width=config.width or teacher.width,
         depth=config.depth or teacher.depth,
         lookahead_frames=config.lookahead_frames,

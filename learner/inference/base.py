@@ -18,6 +18,8 @@ class Inversion(NamedTuple):
     """(frames, 12) positions in mm, in the order of SENSOR_CHANNELS; None without a sensor head."""
     phone_logits: np.ndarray | None = None
     """(frames, phones) in the order of the configuration's `phones`; None for `emjem`."""
+    feature_logits: np.ndarray | None = None
+    """(frames, features) in the order of the configuration's `phone_features`, if it has any."""
 
 
 class Inverter(Protocol):

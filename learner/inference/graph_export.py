@@ -81,7 +81,8 @@ class _ClipModule(nn.Module):
         super().__init__()
         self.inverse = network
         sensor_names = ["sensors"] if network.sensor_head else []
-        self.output_names = ["voice", "controls", "phone_logits", *sensor_names]
+        feature_names = ["feature_logits"] if network.feature_head else []
+        self.output_names = ["voice", "controls", "phone_logits", *sensor_names, *feature_names]
 
     def make_example_inputs(self) -> dict[str, Tensor]:
         return {
@@ -93,9 +94,10 @@ class _ClipModule(nn.Module):
     def forward(self, mel: Tensor, pitch: Tensor, speaker_statistics: Tensor) -> list[Tensor]:
         network = self.inverse
         output = network(*network.pad_context(mel, pitch), speaker_statistics, trims_context=True)
-        parameters, sensors = network.decode_parameters(output), network.decode_sensors(output)
+        parameters = network.decode_parameters(output)
         outputs = [parameters.voices, parameters.controls, output.phone_logits]
-        return outputs if sensors is None else [*outputs, sensors]
+        optional_outputs = network.decode_sensors(output), network.decode_features(output)
+        return outputs + [item for item in optional_outputs if item is not None]
 
 
 class _StepModule(nn.Module):

@@ -74,11 +74,14 @@ def _decode_rows(
     voices, controls = parameters.voices.cpu().numpy(), parameters.controls.cpu().numpy()
     sensors_mm = None if sensors is None else sensors.cpu().numpy()
     phone_logits = output.phone_logits.cpu().numpy()
+    features = network.decode_features(output)
+    feature_logits = None if features is None else features.cpu().numpy()
     return [
         Inversion(
             Utterance(voices[row], controls[row, : len(clip)]),
             None if sensors_mm is None else sensors_mm[row, : len(clip)],
             phone_logits[row, : len(clip)],
+            None if feature_logits is None else feature_logits[row, : len(clip)],
         )
         for row, clip in enumerate(clips)
     ]

@@ -75,7 +75,8 @@ class OnnxInverter:
         inputs = {name: getattr(features, name) for name in self._session.input_shapes}
         outputs = self._session.run_graph(inputs)
         utterance = Utterance(outputs["voice"], outputs["controls"])
-        return Inversion(utterance, outputs.get("sensors"), outputs["phone_logits"])
+        phone_logits, feature_logits = outputs["phone_logits"], outputs.get("feature_logits")
+        return Inversion(utterance, outputs.get("sensors"), phone_logits, feature_logits)
 
     def invert_batch(self, clips: Sequence[AudioFeatures]) -> list[Inversion]:
         return [self.invert(clip) for clip in clips]

@@ -131,6 +131,8 @@ class InverseNetwork(nn.Module):
             nn.init.zeros_(layer.bias)
 
         self.sensor_head = SensorHead(config.width, config.sensors) if config.sensors else None
+        feature_count = len(config.phone_features)
+        self.feature_head = nn.Linear(config.width, feature_count) if feature_count else None
         self.length_head: FrameLengthHead | None = None
         if config.frame_length is not None:
             self.length_head = FrameLengthHead(config.width, config.frame_length)
@@ -207,6 +209,10 @@ class InverseNetwork(nn.Module):
         if self.sensor_head is None:
             return None
         return self.sensor_head.convert_to_mm(self.sensor_head(output.hidden))
+
+    def decode_features(self, output: InverseOutput) -> Tensor | None:
+        """Return (batch, frames, features) logits, or None if `config.phone_features` is empty."""
+        return None if self.feature_head is None else self.feature_head(output.hidden)
 
     def pad_context(self, mel: Tensor, pitch: Tensor) -> tuple[Tensor, Tensor]:
         """Add `context_frames` of digital silence, at the nearest pitch, to both ends."""

@@ -67,7 +67,12 @@ EMJEM_FORMAT_3_SETTINGS = {
     "noise_frames": 0,
 }
 
-# Format 4 to format 5: the new losses that would otherwise apply to a resumed run.
+# Format 4 to format 5: the new parts, and the losses that would otherwise apply to a resumed run.
+FORMAT_4_ARCHITECTURE: Card = {
+    "phone_features": [],
+    "frame_length": None,
+    "has_recording_model": False,
+}
 FORMAT_4_LOSS_WEIGHTS = {"token_sensor": 0.0, "stray_frication": 0.0, "fricative": 0.0}
 
 
@@ -112,10 +117,10 @@ def _migrate_format_3(
 def _migrate_format_4(
     card: Card, weights: Tensors, training_state: Tensors
 ) -> tuple[Card, Tensors, Tensors]:
-    """Store that an `imitate` model has no source limits, frame length or recording model."""
+    """Store that an `imitate` model has none of the parts that format 5 added."""
     card = card | {"format_version": 5}
     if card["method"] == "imitate":
-        architecture = card["architecture"] | {"frame_length": None, "has_recording_model": False}
+        architecture = card["architecture"] | FORMAT_4_ARCHITECTURE
         architecture["articulatory_model"] = architecture["articulatory_model"] | {
             "source_limits": None
         }

@@ -47,6 +47,7 @@ OPTIONAL_PREFIXES = (
     "phone_classifier.",
     "ema_guidance.",
     "inverse.sensor_head.",
+    "inverse.feature_head.",
     "inverse.length_",
 )
 KERNEL_SUFFIX = ".depthwise_conv.weight"
