@@ -60,6 +60,11 @@ def find_common_voice_entry(path: Path, recording: Path) -> TableEntry | None:
     return TableEntry(parse_untimed_text(row.text), row.speaker) if row else None
 
 
+def read_common_voice_locale(path: Path) -> str:
+    """Return the `locale` of the table's first row, or "" if it has no such column."""
+    return _load_table(_read_first_row, path).get("locale", "").strip()
+
+
 def find_kaldi_entry(path: Path, recording: Path) -> TableEntry | None:
     """Look `recording` up in the Kaldi data directory that holds `path`."""
     index, utterances_by_file = _load_table(_read_kaldi, *map(path.with_name, KALDI_FILE_NAMES))
@@ -162,6 +167,12 @@ def _read_common_voice(path: Path) -> dict[str, Turn]:
         named_rows = (dict(zip(names, cells)) for _, cells in read_rows(path, names))
     rows = (_make_row(cells_by_name, columns) for cells_by_name in named_rows)
     return {os.path.splitext(os.path.basename(file_name))[0]: row for file_name, row in rows}
+
+
+def _read_first_row(path: Path) -> dict[str, str]:
+    lines = re.split("\r\n?|\n", read_text(path), maxsplit=2)[:2]
+    names, cells = ([*map(_unquote_cell, line.split("\t"))] for line in [*lines, ""][:2])
+    return dict(zip((name.strip().lower() for name in names), cells))
 
 
 def _unquote_cell(cell: str) -> str:

@@ -18,6 +18,7 @@ from learner.alignment.corpus_tables import (
     find_common_voice_entry,
     find_kaldi_entry,
     find_list_entry,
+    read_common_voice_locale,
 )
 from learner.alignment.tier_transcripts import read_elan, read_textgrid_transcript
 from learner.alignment.timed_formats import parse_utterance_table, read_chat, read_subtitles
@@ -47,6 +48,7 @@ CSS10_PROBE_BYTES = 4096
 
 _LIBRI_STEM = re.compile(r"(\d+)[-_](\d+)[-_]\d+.*")  # speaker, chapter, utterance
 _CSS10_LINE = re.compile(rb"^[^|\n]+/[^|\n]+\|[^|\n]*\|[^|\n]*\|[\d.]+\s*$", re.MULTILINE)
+_LOCALE = re.compile(r"[a-z]{2,3}(-[A-Za-z]+)?")
 _TIMIT_SAMPLE_RANGE = re.compile(r"^0 \d{4,} ")
 _VCTK_MICROPHONE_SUFFIX = re.compile(r"_mic\d$")
 
@@ -124,6 +126,18 @@ def find_transcript(recording: Path) -> str | None:
     """Return the text of `read_transcript` on one line, or None."""
     transcript = read_transcript(recording)
     return transcript.text if transcript else None
+
+
+def find_corpus_language(recording: Path) -> str | None:
+    """Return the locale of a Common Voice clip: its table's, or else its directory's name."""
+    for table, _ in _iterate_entries(recording):
+        if table.find_entry is find_common_voice_entry:
+            directory_name = table.corpus_directory.name
+            is_locale = (
+                _LOCALE.fullmatch(directory_name) and f"_{directory_name}_" in recording.stem
+            )
+            return read_common_voice_locale(table.path) or (directory_name if is_locale else None)
+    return None
 
 
 def read_transcript(recording: Path) -> Transcript | None:
