@@ -11,6 +11,7 @@ import numpy as np
 
 from learner.audio.io.codec import MAX_CHANNEL_COUNT, prepare_samples, read_recording
 from trm.errors import InputError
+from tubetalk.rendering.native_audio import NativeAudio
 from tubetalk.result import DEFAULT_NAME
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Recording(NamedTuple):
     """(samples,) float32 at 16 kHz."""
     name: str
     path: Path | None = None
+    native_audio: NativeAudio | None = None
+    """A copy of an input array. A file is decoded again if its own sample rate is needed."""
 
 
 def is_audio_list(audio: object) -> TypeGuard[Sequence[Audio]]:
@@ -53,11 +56,12 @@ def load_recording(
     if array.ndim == 2 and len(array) <= MAX_CHANNEL_COUNT < array.shape[1]:
         array = array.T  # torchaudio's and librosa's (channels, samples)
     try:
-        return Recording(prepare_samples(array, sample_rate, channel), DEFAULT_NAME)
+        samples = prepare_samples(array, sample_rate, channel)
     except InputError as error:
         if index is None:
             raise
         raise InputError(f"recording {index}: {error}") from None
+    return Recording(samples, DEFAULT_NAME, None, NativeAudio(array.copy(), sample_rate))
 
 
 def _is_tensor(audio: object) -> TypeGuard["torch.Tensor"]:

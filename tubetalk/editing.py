@@ -12,7 +12,11 @@ from trm.parameters import VOICE_INDEX
 from trm.postures import ARTICULATORS
 from trm.utterance import Utterance
 from tubetalk.formats.tables import DECIMALS
-from tubetalk.tracks.acoustic_variables import apply_edit_to_f0, apply_edit_to_formants
+from tubetalk.tracks.acoustic_variables import (
+    apply_edit_to_f0,
+    apply_edit_to_formants,
+    fill_formants,
+)
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, move_sensors, stack_radii
 from tubetalk.tracks.table import TrackTable
 from tubetalk.tracks.tract_variables import JAW_REGIONS, compute_incisor_height
@@ -57,7 +61,7 @@ def change_tempo(table: Table, factor: float) -> Table:
     sensors = None
     if table.sensors is not None:
         segments = [
-            _resample_tracks(table.sensors[frames], factor, len(utterance.controls))
+            sample_tracks(table.sensors[frames], np.arange(len(utterance.controls)) * factor)
             for frames, utterance in zip(table.stretch_slices, utterances, strict=True)
         ]
         sensors = np.concatenate(segments).round(DECIMALS)
@@ -102,6 +106,18 @@ def resample_nearest(track: np.ndarray, frame_count: int) -> np.ndarray:
     return track[np.linspace(0, len(track) - 1, frame_count).round().astype(int)]
 
 
+def sample_tracks(tracks: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Interpolate (frames, n) `tracks` at fractional frame `positions`."""
+    indices = np.arange(len(tracks))
+    return np.column_stack([np.interp(positions, indices, track) for track in tracks.T])
+
+
+def fill_table_formants(formants_hz: np.ndarray, table: TrackTable) -> np.ndarray:
+    """Return the (frames, 3) `formants_hz` of `table` without NaN, by `fill_formants`."""
+    parts = (formants_hz[frames] for frames in table.stretch_slices)
+    return np.concatenate(list(map(fill_formants, parts, table.stretches)))
+
+
 def _apply_to_stretches(
     apply_edit: Callable[..., np.ndarray],
     track: np.ndarray,
@@ -119,9 +135,3 @@ def _replace_utterances(table: Table, utterances: Iterable[Utterance]) -> Table:
     for utterance in rounded:
         utterance.validate()
     return dataclasses.replace(table, stretches=rounded)
-
-
-def _resample_tracks(tracks: np.ndarray, step: float, frame_count: int) -> np.ndarray:
-    """Interpolate (frames, n) `tracks` at `frame_count` positions that are `step` frames apart."""
-    positions, indices = np.arange(frame_count) * step, np.arange(len(tracks))
-    return np.column_stack([np.interp(positions, indices, track) for track in tracks.T])

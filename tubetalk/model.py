@@ -368,6 +368,7 @@ def _concatenate_results(
         clip_fit=float(np.average([result.clip_fit for result in results], weights=weights)),
         recording=recording.samples,
         recording_path=recording.path,
+        input_audio=recording.native_audio,
         may_have_hum=any(result.may_have_hum for result in results),
         name=recording.name,
         sensors=np.concatenate(sensors) if sensors else None,

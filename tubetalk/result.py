@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import html
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,14 +17,17 @@ from learner.audio.hum import remove_hum
 from learner.audio.mel import FRAME_RATE, HOP_LENGTH, SAMPLE_RATE
 from learner.labels.intervals import Interval
 from learner.model_config import SENSOR_CHANNELS
+from trm.errors import InputError
 from trm.postures import TRACT_RADIUS_NAMES
 from trm.synthesis import synthesize_concatenated
-from tubetalk import editing
+from tubetalk import editing, phonetic_edits
 from tubetalk.formats import trajectories
 from tubetalk.formats.export import save_result
 from tubetalk.formats.tables import DECIMALS, TIME_COLUMN, format_column_name
 from tubetalk.phones.alignment import align_recordings
 from tubetalk.phones.recognition import PhoneRecognizer
+from tubetalk.phonetic_edits import EDGE_SECONDS, Articulator, Constriction, Span
+from tubetalk.rendering.native_audio import NativeAudio, read_native_audio, select_inverted_channel
 from tubetalk.tracks import acoustic_variables
 from tubetalk.tracks.acoustic_variables import FORMANT_NAMES
 from tubetalk.tracks.names import MEASURED_TRACKS, UNITS, measure_intervals
@@ -57,6 +60,9 @@ class Result(TrackTable):
         stored_formants_hz: (frames, 3) F1 to F3 from a table or an edit. If None, they are
             measured from `recording` on first use.
         formant_ceiling_hz: of that measurement. None derives it from the tube's length.
+        input_audio: the array that was inverted, at its own sample rate.
+        original: the result before any edit, or None if this is it.
+        tempo_factors: the changes of tempo since `original`, in order.
     """
 
     is_speech: np.ndarray
@@ -69,6 +75,9 @@ class Result(TrackTable):
     stored_formants_hz: np.ndarray | None = None
     may_have_hum: bool = True
     formant_ceiling_hz: float | None = None
+    input_audio: NativeAudio | None = None
+    original: Result | None = None
+    tempo_factors: tuple[float, ...] = ()
 
     @property
     def starts(self) -> np.ndarray:
@@ -123,6 +132,29 @@ class Result(TrackTable):
             return self.cached_waveform.copy()
         return synthesize_concatenated(self.stretches, sample_rate)
 
+    @property
+    def recording_rate(self) -> float:
+        """The recording's own sample rate in Hz, which is that of `render`."""
+        return (self.original or self)._native_audio.sample_rate
+
+    def render(self, sample_rate: float | None = None) -> np.ndarray:
+        """Return the recording's speech channel with the edits applied, as (samples,) float32.
+
+        It has `recording_rate` unless `sample_rate` is given. Outside the edits, its samples are
+        the recording's own. They are not clipped, so an edit can take a loud recording past 1.
+        """
+        from tubetalk.rendering.renderer import SpeakerTracks, render_edits  # deferred: WORLD
+
+        audio = (self.original or self)._native_audio
+        if self.original is None:
+            samples = audio.samples.copy()
+        else:
+            unedited = functools.reduce(Result.change_tempo, self.tempo_factors, self.original)
+            before, after = (SpeakerTracks(each, each.formants_hz) for each in (unedited, self))
+            samples = render_edits(audio, self.original.f0_hz, before, after)
+        rendered = NativeAudio(samples, audio.sample_rate)
+        return rendered.resample(sample_rate or audio.sample_rate).samples
+
     def edit(self, **changes: float | np.ndarray) -> Result:
         """Set parameters of the tube to a number or a (frames,) track: `edit(length=14)`.
 
@@ -147,6 +179,8 @@ class Result(TrackTable):
             stored_formants_hz=editing.resample_nearest(self.formants_hz, edited.frame_count),
             is_speech=editing.resample_nearest(self.is_speech, edited.frame_count),
             recording=None,
+            original=self.original or self,
+            tempo_factors=(*self.tempo_factors, factor),
         )
 
     def hold(self, name: str, value: float | None = None) -> Result:
@@ -156,6 +190,107 @@ class Result(TrackTable):
         if name == "jaw":
             return self._finish_edit(editing.hold_jaw(self, value))
         return self.edit(**{name: value})
+
+    def move_sensor(
+        self,
+        sensor: str,
+        x_mm: float = 0,
+        y_mm: float = 0,
+        span: Span = None,
+        edge_seconds: float = EDGE_SECONDS,
+    ) -> Result:
+        """Move `tt`, `tb`, `td`, `ul`, `ll` or `li` forward and up. The radii follow it.
+
+        As in the edits below, `span` is (start, end) in seconds or a labeled interval, and the
+        edit fades out over `edge_seconds` on each side of it. None is the whole recording.
+        """
+        weights = phonetic_edits.compute_span_weights(self, span, edge_seconds)
+        displacement_mm = phonetic_edits.make_displacement(sensor, x_mm, y_mm)
+        return self.displace_sensors(weights[:, None] * displacement_mm)
+
+    def displace_sensors(self, displacements_mm: np.ndarray) -> Result:
+        """Add (frames, 12) displacements to `sensors`. A NaN column follows the radii."""
+        edited = self.edit(**phonetic_edits.follow_sensors(self, displacements_mm))
+        if self.sensors is None or edited.sensors is None:
+            return edited
+        moved = (self.sensors + displacements_mm).round(DECIMALS)
+        return dataclasses.replace(edited, sensors=np.where(np.isnan(moved), edited.sensors, moved))
+
+    def open_velum(
+        self,
+        area_cm2: float = phonetic_edits.NASAL_VOWEL_AREA_CM2,
+        span: Span = None,
+        edge_seconds: float = EDGE_SECONDS,
+    ) -> Result:
+        """Set `velum_opening`, by default to a nasal vowel's. An area of 0 closes the velum."""
+        return self._blend(phonetic_edits.compute_velum_targets(area_cm2), span, edge_seconds)
+
+    def round_lips(
+        self, amount: float = 1, span: Span = None, edge_seconds: float = EDGE_SECONDS
+    ) -> Result:
+        """Narrow the lips. An `amount` of 1 is the step from /i/ to /u/, and -1 the reverse."""
+        targets = phonetic_edits.compute_rounding_targets(self, amount)
+        return self._blend(targets, span, edge_seconds)
+
+    def set_constriction(
+        self,
+        constriction: Constriction,
+        degree_cm: float | None = None,
+        place_cm: float | None = None,
+        span: Span = None,
+        edge_seconds: float = EDGE_SECONDS,
+    ) -> Result:
+        """Set the narrowest diameter of `lips`, `tongue_tip` or `tongue_body`, or its place.
+
+        `place_cm` is the distance from the lips along the tube.
+        """
+        targets = phonetic_edits.compute_constriction_targets(
+            self, constriction, degree_cm, place_cm
+        )
+        return self._blend(targets, span, edge_seconds)
+
+    def replace_movements(
+        self,
+        other: Result,
+        span: Span = None,
+        other_span: Span = None,
+        edge_seconds: float = EDGE_SECONDS,
+        *,
+        weight: float = 1,
+        articulators: Sequence[Articulator] = phonetic_edits.ARTICULATORS,
+        other_frames: np.ndarray | None = None,
+        formant_scale: float | None = None,
+    ) -> Result:
+        """Give `span` the movements of `other_span` in `other`. Pitch and timing are kept.
+
+        With the tongue, the formants become those measured in `other`, so that the error of
+        neither tube reaches the sound.
+
+        Args:
+            weight: from 0 (these movements) to 1 (the other's).
+            other_frames: (frames,) the fractional frame of `other` at each frame here. By default
+                `other_span` is stretched linearly.
+            formant_scale: multiplies the formants of `other`: 1 for the same speaker. By default
+                it is estimated from the two voices.
+        """
+        phonetic_edits.check_range("weight", weight, 0, 1)
+        if other_frames is None:
+            other_frames = phonetic_edits.map_span_frames(self, span, other, other_span)
+        if formant_scale is None:
+            formant_scale = phonetic_edits.estimate_formant_scale(self, other)
+        phonetic_edits.check_range("formant_scale", formant_scale, 0.5, 2)
+        weights = weight * phonetic_edits.compute_span_weights(self, span, edge_seconds)
+        targets = phonetic_edits.sample_movements(other, other_frames, articulators)
+        edited = self.edit(**phonetic_edits.blend_controls(self, targets, weights))
+        if "tongue" not in articulators:
+            return edited
+        every_target = phonetic_edits.sample_movements(other, other_frames, ("tongue", "lips"))
+        replaced = editing.set_parameters(self, every_target)
+        predicted_hz = editing.scale_formants(self.formants_hz, self, replaced)
+        other_hz = editing.fill_table_formants(other.formants_hz, other)
+        corrections = formant_scale * editing.sample_tracks(other_hz, other_frames) / predicted_hz
+        formants_hz = edited.formants_hz * corrections ** weights[:, None]
+        return dataclasses.replace(edited, stored_formants_hz=formants_hz)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a `.csv` or `.parquet` table, a `.trm` file, a Praat `.Collection` or a `.wav`.
@@ -201,14 +336,34 @@ class Result(TrackTable):
         seconds = self.frame_count / FRAME_RATE
         return f"<Result {self.name!r}: {seconds:.2f} s, fit {self.clip_fit:.2f}>"
 
+    def _blend(self, targets: phonetic_edits.Tracks, span: Span, edge_seconds: float) -> Result:
+        weights = phonetic_edits.compute_span_weights(self, span, edge_seconds)
+        return self.edit(**phonetic_edits.blend_controls(self, targets, weights))
+
     def _finish_edit(self, edited: Result) -> Result:
         """Give `edited`, which has this result's frames, its scaled formants and no scores."""
         formants_hz = editing.scale_formants(self.formants_hz, self, edited)
-        return edited._replace_unscored(stored_formants_hz=formants_hz)
+        return edited._replace_unscored(
+            stored_formants_hz=formants_hz, original=self.original or self
+        )
 
     def _replace_unscored(self, **fields: Any) -> Result:
         fit = np.full(self.frame_count, np.nan)
         return dataclasses.replace(self, fit=fit, clip_fit=np.nan, cached_waveform=None, **fields)
+
+    @functools.cached_property
+    def _native_audio(self) -> NativeAudio:
+        if self.recording is None:
+            raise InputError(
+                f"{self.name}: this result has no recording to render. Edit a result of "
+                "Model.invert, or pass the table to tubetalk synth with `recording`"
+            )
+        if self.input_audio is not None:
+            return select_inverted_channel(self.input_audio, self.recording, self.name)
+        if self.recording_path is None:
+            return NativeAudio(self.recording, SAMPLE_RATE)
+        audio = read_native_audio(self.recording_path)
+        return select_inverted_channel(audio, self.recording, str(self.recording_path))
 
     @functools.cached_property
     def formants_hz(self) -> np.ndarray:

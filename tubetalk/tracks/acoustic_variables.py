@@ -17,6 +17,10 @@ COLUMNS = tuple(f"{name}_Hz" for name in ("f0", *FORMANT_NAMES))
 MAX_LENGTH_CORRECTION = 1.08  # the factor by which the pitch may change the analysis ceiling
 TRANSPOSITION_TOLERANCE_SEMITONES = 1e-3  # covers the rounding of stored controls
 VOICING_RANGE_DB = 25  # an edited glottal volume this far below its maximum is unvoiced
+# The tube's rigid walls let F1 fall to 0 Hz in a closure. Soft walls keep a man's near 200 Hz,
+# which is this fraction of his tube's sample rate.
+CLOSED_F1_FRACTION = 0.01
+MAX_FILL_RATIO = 1.25
 
 
 def measure_segment_formants(
@@ -59,8 +63,32 @@ def apply_edit_to_formants(
     formants_hz: np.ndarray, original: Utterance, edited: Utterance
 ) -> np.ndarray:
     """Return a segment's (frames, 3) formants, scaled as the edit scales the tube's resonances."""
-    ratios = compute_formants(edited) / compute_formants(original)
-    return formants_hz * np.nan_to_num(ratios, nan=1)
+    return formants_hz * compute_formant_ratios(original, edited)
+
+
+def compute_formant_ratios(original: Utterance, edited: Utterance) -> np.ndarray:
+    """Return the (frames, 3) factors by which an edit scales the tube's resonances."""
+    return np.nan_to_num(_compute_resonances(edited) / _compute_resonances(original), nan=1)
+
+
+def fill_formants(formants_hz: np.ndarray, utterance: Utterance) -> np.ndarray:
+    """Return a segment's (frames, 3) formants, with the tube's resonances in place of NaN.
+
+    Those are scaled by the ratio of the speaker's to the tube's in the nearest measured frames.
+    """
+    neutral_hz = np.arange(1, 2 * len(FORMANT_NAMES), 2) * utterance.tube_rate / 40
+    filled_hz = _compute_resonances(utterance)
+    filled_hz = np.where(np.isnan(filled_hz), neutral_hz, filled_hz)
+    for track_hz, measured_hz in zip(filled_hz.T, formants_hz.T, strict=True):
+        if len(indices := np.flatnonzero(np.isfinite(measured_hz))):
+            ratios = (measured_hz / track_hz)[indices].clip(1 / MAX_FILL_RATIO, MAX_FILL_RATIO)
+            track_hz *= np.interp(np.arange(len(track_hz)), indices, ratios)
+    return np.where(np.isfinite(formants_hz), formants_hz, filled_hz)
+
+
+def _compute_resonances(utterance: Utterance) -> np.ndarray:
+    """Return the tube's (frames, 3) resonances in Hz, no lower than a real closed tract's."""
+    return np.maximum(compute_formants(utterance), CLOSED_F1_FRACTION * utterance.tube_rate)
 
 
 def parse_columns(

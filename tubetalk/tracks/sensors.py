@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from learner.model_config import SENSOR_CHANNELS, SensorConfig
-from trm.postures import REST_RADII_CM
+from trm.postures import ARTICULATORS, REST_RADII_CM
 from tubetalk.shipped import SENSOR_MAP_PATH
 
 RADIUS_NAMES = ("r2", "r3", "r4", "r5", "r6", "r7", "r8")
@@ -25,6 +25,11 @@ SENSOR_RADIUS_NAMES = {
 # radii from canceling each other, which matters when only one of them is edited.
 RADIUS_NOISE_CM = 0.1
 SENSOR_MAP_DECIMALS = 3
+# The ridge penalty of the inverse map, for tongue modes whose activations have unit variance.
+SENSOR_NOISE_MM = 0.7
+LIP_RADIUS_CM_PER_PROTRUSION_MM = -0.07  # for each lip; both by 5 mm round /i/ to /u/
+# The lower incisor's rise per unit of `jaw`, which increases as the mouth opens.
+INCISOR_RISE_MM_PER_JAW_UNIT = -5
 
 
 class Tracks(Protocol):
@@ -84,6 +89,40 @@ def move_sensors(
     """Return a speaker's (frames, 12) `positions` after (frames, 7) `radius_changes` in cm."""
     scale = statistics.std_mm / AVERAGE_SPEAKER.std_mm
     return positions + radius_changes @ read_sensor_map().weights * scale
+
+
+def compute_radius_changes(displacements_mm: np.ndarray) -> np.ndarray:
+    """Return the (frames, 7) changes in cm that follow the average speaker's sensors.
+
+    `displacements_mm` is (frames, 12), with NaN in the columns that are free to follow. The jaw
+    follows `li_y`, and then the tongue's modes move as little as they can. The lips follow the
+    change of their distance, and narrow as they protrude. The tube has no counterpart of `li_x`.
+    """
+    weights = read_sensor_map().weights
+    is_given = np.isfinite(displacements_mm).all(axis=0)
+    jaw_mode = np.array(ARTICULATORS["jaw"].displacements_cm)
+    incisor = CHANNEL_INDEX["li_y"]
+    jaw_changes = np.nan_to_num(displacements_mm[:, incisor]) / INCISOR_RISE_MM_PER_JAW_UNIT
+    changes = np.outer(jaw_changes, jaw_mode)
+    remaining_mm = np.where(is_given, displacements_mm - changes @ weights, 0)
+
+    is_tongue = is_given & [name.startswith("t") for name in SENSOR_CHANNELS]
+    modes = np.array(
+        [mode.displacements_cm for name, mode in ARTICULATORS.items() if name.startswith("tongue")]
+    )
+    responses_mm = modes @ weights[:, is_tongue]
+    gram = responses_mm.T @ responses_mm + SENSOR_NOISE_MM**2 * np.eye(is_tongue.sum())
+    changes += remaining_mm[:, is_tongue] @ np.linalg.solve(gram, responses_mm.T) @ modes
+
+    upper_x, upper_y, lower_x, lower_y = (
+        CHANNEL_INDEX[name] for name in ("ul_x", "ul_y", "ll_x", "ll_y")
+    )
+    lip_weights = weights[RADIUS_NAMES.index("r8")]
+    opening_mm = remaining_mm[:, upper_y] - remaining_mm[:, lower_y]
+    protrusion_mm = remaining_mm[:, upper_x] + remaining_mm[:, lower_x]
+    changes[:, -1] += opening_mm / (lip_weights[upper_y] - lip_weights[lower_y])
+    changes[:, -1] += protrusion_mm * LIP_RADIUS_CM_PER_PROTRUSION_MM
+    return changes
 
 
 def fit_sensor_map(radii: np.ndarray, positions: np.ndarray) -> SensorMap:

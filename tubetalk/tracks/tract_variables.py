@@ -7,7 +7,7 @@ import numpy as np
 from trm.formants import compute_formants
 from trm.postures import TRACT_RADIUS_NAMES, compute_jaw_activation
 from trm.utterance import Utterance
-from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX
+from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, INCISOR_RISE_MM_PER_JAW_UNIT
 
 # The distance from the lips to the center of each region, in tenths of the tract's length.
 TONGUE_BODY_REGIONS = {"r2": 8.5, "r3": 7.5, "r4": 6.0, "r5": 4.0}
@@ -18,8 +18,6 @@ JAW_REGIONS = tuple(name for name in TRACT_RADIUS_NAMES if name != "velum")
 CONSTRICTION_RADIUS_OFFSET_CM = 0.05
 CONSTRICTION_WEIGHT_EXPONENT = -6
 MM_PER_CM = 10
-# The lower incisor's rise per unit of `jaw`, which increases as the mouth opens.
-INCISOR_RISE_MM_PER_JAW_UNIT = -5
 
 UNITS = {
     "lip_opening": "cm",
@@ -80,11 +78,16 @@ def compute_incisor_height(jaw: float) -> float:
     return AVERAGE_SPEAKER.mean_mm[CHANNEL_INDEX["li_y"]] + jaw * INCISOR_RISE_MM_PER_JAW_UNIT
 
 
+def locate_constriction(radii: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Return the (frames,) place of (frames, regions) `radii`, in the unit of their `distances`."""
+    weights = (radii + CONSTRICTION_RADIUS_OFFSET_CM) ** CONSTRICTION_WEIGHT_EXPONENT
+    return weights @ distances / weights.sum(axis=1)
+
+
 def _compute_constriction(
     utterance: Utterance, regions: dict[str, float]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the narrowest diameter among `regions` and its distance from the lips, in cm."""
     radii = np.stack([utterance[name] for name in regions], axis=1)
-    weights = (radii + CONSTRICTION_RADIUS_OFFSET_CM) ** CONSTRICTION_WEIGHT_EXPONENT
-    distance_tenths = weights @ np.array(list(regions.values())) / weights.sum(axis=1)
+    distance_tenths = locate_constriction(radii, np.array(list(regions.values())))
     return 2 * radii.min(axis=1), distance_tenths * utterance["length"] / 10

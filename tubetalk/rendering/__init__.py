@@ -1,0 +1,1 @@
+"""Applying the edits of a result to its recording."""
