@@ -131,8 +131,9 @@ def parse_ipa_phone(symbol: str) -> IpaPhone | None:
         return diphthong if is_diphthong else None
     if len(letters) > 2 or not all(letter in CONSONANT_PLACE for letter in letters):
         return None
-    is_one_phone = len(letters) == 1 or phone.is_affricate or TIE_BAR in text
-    return phone if is_one_phone else None
+    is_prenasalized = [CONSONANT_MANNER[each] for each in letters] == ["nasal", "stop"]
+    is_complex = phone.is_affricate or is_prenasalized or letters in ("kp", "ɡb", "ŋm")
+    return phone if len(letters) == 1 or is_complex or TIE_BAR in text else None
 
 
 def segment_ipa(word: str) -> tuple[str, ...]:
@@ -157,3 +158,11 @@ def segment_ipa(word: str) -> tuple[str, ...]:
                 symbol, stress_mark = stress_mark + symbol, ""
             phones.append(unicodedata.normalize("NFC", symbol))
     return tuple(phones)
+
+
+def segment_phoneme(phoneme: str) -> tuple[str, ...]:
+    """Return `segment_ipa(phoneme)`, for text that is known to be one unit: "ts" is one phone."""
+    phone = parse_ipa_phone(phoneme)
+    if phone and phone.is_affricate and TIE_BAR not in (text := _decompose(phoneme)):
+        phoneme = text.replace(phone.letters[1], TIE_BAR + phone.letters[1], 1)
+    return segment_ipa(phoneme)

@@ -40,6 +40,9 @@ _VOWELS = {
 }  # fmt: skip
 
 _RETROFLEX_RADII_CM = (1.0, 0.95, 1.3, 0.9, 0.25, 1.4, 1.0)
+_ALVEOLOPALATAL = Posture(
+    (1.6, 1.8, 1.7, 0.5, 0.25, 0.6, 1.1), (4, 5, 6, 7, 8), Frication(6, 4600, 1800, 24)
+)
 # Each place's posture, and the region whose radius the manner sets.
 _PLACES = {
     "bilabial": (POSTURES["p"], 8),
@@ -49,10 +52,7 @@ _PLACES = {
     "lateral": (POSTURES["l"]._replace(frication=Frication(6.2, 4000, 3000, 16)), 7),
     "postalveolar": (POSTURES["sh"], 6),
     "retroflex": (Posture(_RETROFLEX_RADII_CM, (6, 7, 8), Frication(5.4, 2800, 1500, 22)), 6),
-    "alveolopalatal": (
-        Posture((1.6, 1.8, 1.7, 0.5, 0.25, 0.6, 1.1), (4, 5, 6, 7, 8), Frication(6, 4600, 1800, 24)),
-        6,
-    ),
+    "alveolopalatal": (_ALVEOLOPALATAL, 6),
     "palatal": (POSTURES["y"]._replace(frication=Frication(5.2, 3500, 1500, 17)), 6),
     "labiopalatal": (POSTURES["y"], 6),
     "velar": (POSTURES["k"], 5),

@@ -7,12 +7,11 @@ unspecified. A pause has only the feature "pause".
 
 import csv
 import functools
-import importlib.metadata
+import importlib.util
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
-import yaml
 
 from trm.errors import InputError
 from trm.ipa import RHOTIC, VOWEL_BACKNESS, IpaPhone, parse_ipa_phone, segment_ipa
@@ -120,21 +119,25 @@ def _convert_panphon_values(signs: dict[str, str]) -> dict[str, bool]:
     return {columns[column]: sign == "+" for column, sign in signs.items() if column in columns}
 
 
-def _read_panphon_file(name: str) -> str:
-    """Importing PanPhon would import pandas, and building its FeatureTable takes seconds."""
-    path = importlib.metadata.distribution("panphon").locate_file(f"panphon/data/{name}")
-    return Path(str(path)).read_text(encoding="utf-8")
+def read_panphon_file(name: str) -> str:
+    """Return a data file's text. Importing PanPhon would import pandas, which is slow."""
+    spec = importlib.util.find_spec("panphon")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'panphon'")
+    return (Path(spec.origin).parent / "data" / name).read_text(encoding="utf-8")
 
 
 @functools.cache
 def _load_letters() -> dict[str, dict[str, bool]]:
-    rows = list(csv.DictReader(_read_panphon_file("ipa_bases.csv").splitlines()))
+    rows = list(csv.DictReader(read_panphon_file("ipa_bases.csv").splitlines()))
     # A few letters have two rows, of which the first is used.
     return {normalize("NFC", row["ipa"]): _convert_panphon_values(row) for row in reversed(rows)}
 
 
 @functools.cache
 def _load_diacritics() -> dict[str, dict[str, bool]]:
-    definitions = yaml.safe_load(_read_panphon_file("diacritic_definitions.yml"))["diacritics"]
+    import yaml  # slow to import
+
+    definitions = yaml.safe_load(read_panphon_file("diacritic_definitions.yml"))["diacritics"]
     diacritics = {each["marker"]: _convert_panphon_values(each["content"]) for each in definitions}
     return diacritics | {mark: _parse_values(text) for mark, text in _DIACRITIC_CORRECTIONS.items()}

@@ -8,7 +8,7 @@ import re
 import unicodedata
 
 from learner.alignment.espeak import PHONEME_SEPARATOR
-from trm.ipa import LONG, NASALIZED, TIE_BAR, VOWEL_HEIGHT, parse_ipa_phone, segment_ipa
+from trm.ipa import LONG, NASALIZED, VOWEL_HEIGHT, segment_phoneme
 
 LANGUAGE_SWITCH = re.compile(r"\([a-z][\w-]*\)")
 
@@ -67,9 +67,4 @@ def convert_espeak_word(word: str, voice: str) -> tuple[str, ...]:
         word, rules = LANGUAGE_SWITCH.sub("", word), ()
     for pattern, replacement in (*rules, *_COMMON_RULES):
         word = re.sub(pattern, replacement, word)
-    phones: list[str] = []
-    for phoneme in word.split(PHONEME_SEPARATOR):
-        if (phone := parse_ipa_phone(phoneme)) and phone.is_affricate and TIE_BAR not in phoneme:
-            phoneme = phoneme.replace(phone.letters[1], TIE_BAR + phone.letters[1])
-        phones += segment_ipa(phoneme)
-    return tuple(phones)
+    return tuple(phone for each in word.split(PHONEME_SEPARATOR) for phone in segment_phoneme(each))

@@ -26,6 +26,7 @@ NOISE_SCORE = -9.0
 # The right transcript scores about -1.8, and that of another sentence about -4.8.
 MIN_SCORE = -3.3
 
+_IMPOSSIBLE_SCORE = -1e30
 _FEATURE_WEIGHTS = np.where(np.array(FEATURE_NAMES) == "pause", PAUSE_FEATURE_WEIGHT, 1.0)
 
 
@@ -40,6 +41,7 @@ class FeatureAlignment(NamedTuple):
             that of the phone that fits the frame best.
         score: the mean of `frame_scores` over the frames that are aligned with, or sound like,
             speech. Below MIN_SCORE, the transcript is probably not what was said.
+        log_likelihood: of the whole path, in nats. It compares transcripts of the same frames.
     """
 
     phones: list[Interval]
@@ -47,6 +49,7 @@ class FeatureAlignment(NamedTuple):
     frame_phones: np.ndarray
     frame_scores: np.ndarray
     score: float
+    log_likelihood: float
 
 
 def compute_log_likelihoods(probabilities: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -56,10 +59,17 @@ def compute_log_likelihoods(probabilities: np.ndarray, vectors: np.ndarray) -> n
     return present @ vectors.T + absent @ (1 - vectors).T
 
 
-def align_ipa_words(probabilities: np.ndarray, words: Sequence[IpaWord]) -> FeatureAlignment | None:
+def align_ipa_words(
+    probabilities: np.ndarray,
+    words: Sequence[IpaWord],
+    *,
+    noise_score: float = NOISE_SCORE,
+    allow_prefix: bool = False,
+) -> FeatureAlignment | None:
     """Align `words` with the (frames, FEATURE_NAMES) `probabilities` of a clip, at 80 Hz.
 
-    Returns None if there are no words, or too few frames for their phones.
+    Returns None if there are no words, or too few frames for their phones. Time and memory grow
+    with frames times phones. With `allow_prefix`, the path may end anywhere in the transcript.
     """
     if not words or len(probabilities) == 0:
         return None
@@ -71,19 +81,26 @@ def align_ipa_words(probabilities: np.ndarray, words: Sequence[IpaWord]) -> Feat
     english_vectors = get_english_feature_matrix()[:, 0]
     vectors = np.concatenate([list(map(get_feature_vector, symbols)), english_vectors])
     scores = compute_log_likelihoods(probabilities, vectors)
-    scores = (scores - scores.max(axis=1, keepdims=True))[:, : len(symbols)].copy()
-    sounds_like_speech = scores[:, 0] < NOISE_SCORE
-    scores[:, 0] = np.maximum(scores[:, 0], NOISE_SCORE)
+    best_scores = scores.max(axis=1, keepdims=True)
+    scores = scores[:, : len(symbols)] - best_scores
+    sounds_like_speech = scores[:, 0] < noise_score
+    scores[:, 0] = np.maximum(scores[:, 0], noise_score)
 
     state_counts = [MIN_PHONE_FRAMES if symbol else MIN_PAUSE_FRAMES for symbol, _ in units]
     state_counts[0] = state_counts[-1] = 1
     state_units = np.repeat(np.arange(len(units)), state_counts)
     state_columns = np.array([symbols.index(symbol) for symbol, _ in units])[state_units]
-    path = np.empty(len(scores), np.int64)
     steps = np.zeros((len(scores), len(state_units)), np.uint8)
     totals = np.empty(len(state_units))
-    if not _find_best_path(scores, state_columns, PAUSE_PENALTY, totals, steps, path):
+    _run_viterbi(scores, state_columns, totals, steps)
+    first_final_state = 0 if allow_prefix else len(totals) - 2
+    state = first_final_state + int(totals[first_final_state:].argmax())
+    if totals[state] <= _IMPOSSIBLE_SCORE:
         return None
+    path = np.empty(len(scores), int)
+    for frame in reversed(range(len(scores))):
+        path[frame] = state
+        state -= int(steps[frame, state])
 
     frame_scores = scores[np.arange(len(scores)), state_columns[path]]
     visited_units, start_frames, frame_phones = np.unique(
@@ -91,41 +108,42 @@ def align_ipa_words(probabilities: np.ndarray, words: Sequence[IpaWord]) -> Feat
     )
     # A boundary lies between the times of two frames.
     times = (np.maximum(np.append(start_frames, len(path)) - 0.5, 0) / FRAME_RATE).tolist()
-    phones, word_spans = [], {}
+    phones = []
+    word_spans: dict[int, list[float]] = {}
     for unit_index, start, end in zip(visited_units, times, times[1:]):
         symbol, word_index = units[unit_index]
         phones.append(Interval(start, end, symbol, "ipa"))
         if symbol:
             word_spans.setdefault(word_index, [start, end])[1] = end
+    is_speech = sounds_like_speech | (state_columns[path] > 0)
     return FeatureAlignment(
         phones,
         [Interval(start, end, words[index].text) for index, (start, end) in word_spans.items()],
         frame_phones,
         frame_scores,
-        float(frame_scores[sounds_like_speech | (state_columns[path] > 0)].mean()),
+        float(frame_scores[is_speech].sum() / max(is_speech.sum(), 1)),
+        float(frame_scores.sum() + best_scores.sum()),
     )
 
 
 @compile_loop()
-def _find_best_path(
-    scores: np.ndarray,
-    state_columns: np.ndarray,
-    pause_penalty: float,
-    totals: np.ndarray,
-    steps: np.ndarray,
-    path: np.ndarray,
-) -> bool:
-    """Fill `path` with each frame's state by the Viterbi algorithm. Column 0 is the pause."""
+def _run_viterbi(
+    scores: np.ndarray, state_columns: np.ndarray, totals: np.ndarray, steps: np.ndarray
+) -> None:
+    """Fill in each state's final score, and the (frames, states) steps from the best predecessor.
+
+    `state_columns` index the (frames, symbols) `scores`, whose column 0 is the pause.
+    """
     frame_count, state_count = steps.shape
     for state in range(state_count):
-        totals[state] = scores[0, state_columns[state]] if state < 2 else -1e30
+        totals[state] = scores[0, state_columns[state]] if state < 2 else _IMPOSSIBLE_SCORE
     skip = MIN_PAUSE_FRAMES + 1
     for frame in range(1, frame_count):
         for state in range(state_count - 1, 0, -1):
             best, step = totals[state], 0
             entered = totals[state - 1]
             if state_columns[state - 1] == 0 and state_columns[state] != 0 and state > 1:
-                entered -= pause_penalty
+                entered -= PAUSE_PENALTY
                 if totals[state - skip] > best:
                     best, step = totals[state - skip], skip
             if entered > best:
@@ -133,12 +151,3 @@ def _find_best_path(
             totals[state] = best + scores[frame, state_columns[state]]
             steps[frame, state] = step
         totals[0] += scores[frame, 0]
-    state = (
-        state_count - 1 if totals[state_count - 1] > totals[state_count - 2] else state_count - 2
-    )
-    if totals[state] < -1e29:
-        return False
-    for frame in range(frame_count - 1, -1, -1):
-        path[frame] = state
-        state -= steps[frame, state]
-    return True

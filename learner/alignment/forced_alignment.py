@@ -5,7 +5,7 @@ import functools
 import json
 import logging
 import threading
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -33,7 +33,7 @@ _DECODER_LOCK = threading.Lock()  # the decoder keeps state between calls
 
 
 class LanguageError(AlignmentError):
-    """The transcript is not English."""
+    """The transcript is not in a language that the aligner can pronounce."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Alignment:
 
     Attributes:
         words: in lower case, with numbers spelled out. Pauses have no interval.
-        phones: upper-case ARPAbet with stress digits. A pause has an empty label. Speech that the
+        phones: upper-case ARPAbet with stress digits, or IPA.
+            A pause has an empty label. Speech that the
             transcript omits, and an utterance that could not be aligned, have the label "spn".
         guessed_words: the predicted phones of each word that is not in a dictionary.
         failures: the error message of each utterance that could not be aligned.
@@ -70,6 +71,7 @@ def align_recording(
     dictionary: UserDictionary | None = None,
     speakers: Collection[str] | None = None,
     keep_overlaps: bool = False,
+    align: Callable[[Sequence[Utterance]], Alignment] | None = None,
 ) -> Alignment | None:
     """Align the transcript of the recording at `path`, or return None if it has none.
 
@@ -79,6 +81,7 @@ def align_recording(
         audio: (samples,) at 16 kHz, whose alignment is cached, or consecutive blocks.
         speakers: align only the utterances that one of these begins, as on their own channel.
         keep_overlaps: also return the phones during which another utterance is spoken.
+        align: aligns the utterances in place of the English aligner.
     """
     if (transcript := read_transcript(path)) is None:
         return None
@@ -88,7 +91,9 @@ def align_recording(
         if speakers is None or each.turns[0].speaker in speakers
     ]
     try:
-        if isinstance(audio, np.ndarray):
+        if align:
+            alignment = align(utterances)
+        elif isinstance(audio, np.ndarray):
             alignment = _align_with_cache(audio, utterances, dictionary)
         else:
             alignment = align_utterances(audio, utterances, dictionary)
@@ -145,7 +150,9 @@ def align_utterances(
             word for _, each in pending for phrase in each for word in phrase.readings[0]
         }
         if not all(map(vocabulary.look_up, usual_words)) and not is_english(text):
-            raise LanguageError(f"the transcript is not English: {text!r:.60}")
+            raise LanguageError(
+                f"the transcript is not English: {text!r:.60}. `language` selects another"
+            )
         for index, (utterance, phrases) in enumerate(pending):
             _skip_samples(audio, utterance.start)
             span = _iterate_samples(audio, utterance.end, may_consume=index == len(pending) - 1)

@@ -3,14 +3,21 @@
 import itertools
 import re
 import unicodedata
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from learner.alignment.espeak import convert_to_phonemes, list_voices
 from learner.alignment.espeak_notation import LANGUAGE_SWITCH, convert_espeak_word
 from learner.alignment.layouts import find_corpus_language, find_transcript
-from learner.alignment.transcripts import normalize_transcript
+from learner.alignment.pronunciation import Pronunciation
+from learner.alignment.transcripts import normalize_transcript, remove_annotations
 from trm.errors import InputError, MissingExtraError
+from trm.ipa import segment_ipa
+
+IPA_LANGUAGE = "ipa"
+MAX_WORD_CHARACTERS = 150  # eSpeak NG truncates a longer word
+MAX_CLAUSE_WORDS = 30
 
 # The codes of corpora and of ISO 639-1 that eSpeak NG does not have.
 _VOICES_BY_LANGUAGE = {"zh": "cmn", "zh-hk": "yue", "zh-yue": "yue", "no": "nb", "nn": "nb"}
@@ -19,14 +26,19 @@ _UNUSABLE_VOICES = frozenset(["th"])
 # Most speakers of Common Voice's "pt" are Brazilian.
 _LANGUAGES_BY_LOCALE = {"pt": "pt-br"}
 _HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
+_CLITIC_BOUNDARY = re.compile(r"(?<=\w')(?=\w)|(?<=\w)-(?=\w)")
 _TOKEN = re.compile(rf"[{_HAN}][^\w\s]*|[^\s{_HAN}]+")
 
 
 class IpaWord(NamedTuple):
-    """A word as written, and its phones as `trm.ipa.segment_ipa` gives them."""
+    """A word as written, and its phones as `trm.ipa.segment_ipa` gives them.
+
+    `alternatives` are its other pronunciations in a dictionary.
+    """
 
     text: str
-    phones: tuple[str, ...]
+    phones: Pronunciation
+    alternatives: tuple[Pronunciation, ...] = ()
 
 
 def find_voice(language: str) -> str | None:
@@ -39,36 +51,101 @@ def find_voice(language: str) -> str | None:
     return None
 
 
-def convert_to_ipa_words(text: str, language: str) -> list[IpaWord]:
-    """Return the spoken words of `text`. Each Han character is one word.
+def convert_to_ipa_words(
+    text: str, language: str, entries: Mapping[str, Sequence[Pronunciation]] | None = None
+) -> list[IpaWord]:
+    """Return the spoken words of `text`. A Han character is one word, unless `entries` joins it.
 
-    Raises InputError if eSpeak NG lacks `language`, or cannot read a word, such as Japanese kanji.
+    Raises InputError for a word that has no pronunciation, such as one in Japanese kanji.
+
+    Args:
+        language: the code of a language, or IPA_LANGUAGE if `text` is IPA.
+        entries: IPA pronunciations of lower-case words, which outrank those of eSpeak NG.
     """
-    if (voice := find_voice(language)) is None:
-        raise InputError(f"eSpeak NG has no usable voice for the language {language!r:.40}")
+    entries = entries or {}
     text = normalize_transcript(text)
-    tokens = [(token, strip_punctuation(token)) for token in _TOKEN.findall(text)]
-    tokens = [(token, word) for token, word in tokens if word]
-    spoken_words = [convert_to_phonemes(token, voice) for token, _ in tokens]
-    # The sentence has liaison and weak forms, but can be used only if its words correspond.
-    in_context = convert_to_phonemes(text, voice)
-    if len(in_context) == sum(map(len, spoken_words)):
-        remaining = iter(in_context)
-        spoken_words = [list(itertools.islice(remaining, len(each))) for each in spoken_words]
+    is_ipa = language == IPA_LANGUAGE
     words = []
-    for (_, word), spoken in zip(tokens, spoken_words):
-        # A voice names the characters that it cannot read, in English.
-        if not word.isascii() and any(map(LANGUAGE_SWITCH.search, spoken)):
-            raise InputError(f"eSpeak NG's voice {voice} cannot read the word {word!r:.60}")
-        if phones := tuple(phone for each in spoken for phone in convert_espeak_word(each, voice)):
-            words.append(IpaWord(word.lower(), phones))
+    for clause in _split_clauses(text if is_ipa else remove_annotations(text), entries):
+        spellings = list(map(_strip_punctuation, clause))
+        is_listed = [spelling.lower() in entries for spelling in spellings]
+        needs_voice = not (is_ipa or all(is_listed))
+        voice = find_voice(language) if needs_voice else None
+        spoken_words = _convert_clause(clause, voice) if voice else []
+        for index, spelling in enumerate(spellings):
+            if is_listed[index]:
+                phones, *alternatives = entries[spelling.lower()]
+            elif is_ipa:
+                phones, alternatives = segment_ipa(spelling), []
+            elif voice:
+                phones, alternatives = _convert_word(spelling, spoken_words[index], voice), []
+            else:
+                raise InputError(
+                    f"the word {spelling!r:.60} is not in `dictionary`, and eSpeak NG has no "
+                    f"usable voice for `language` {language}"
+                )
+            if phones:
+                words.append(IpaWord(spelling.lower(), phones, tuple(alternatives)))
     return words
 
 
-def strip_punctuation(token: str) -> str:
-    """Return `token` without punctuation at its ends. "%" and "&" are spoken, so they stay."""
-    marks = [x for x in token if unicodedata.category(x)[0] == "P" and x not in "%&"]
-    return token.strip("".join(marks))
+def _split_clauses(text: str, vocabulary: Container[str]) -> Iterator[list[str]]:
+    """Yield the tokens, with their punctuation, of each clause."""
+    clause: list[str] = []
+    for part in text.split():
+        for token in _split_token(part, vocabulary):
+            if len(token) > MAX_WORD_CHARACTERS:
+                raise InputError(
+                    f"the word {token!r:.60} has {len(token)} characters, but the limit is "
+                    f"{MAX_WORD_CHARACTERS}"
+                )
+            if _strip_punctuation(token):
+                clause.append(token)
+            if clause and (_is_punctuation(token[-1]) or len(clause) == MAX_CLAUSE_WORDS):
+                yield clause
+                clause = []
+    if clause:
+        yield clause
+
+
+def _split_token(token: str, vocabulary: Container[str]) -> list[str]:
+    """Split at Han characters, or at clitics and hyphens if `vocabulary` has all the parts."""
+    for parts in ([token], _CLITIC_BOUNDARY.split(token)):
+        if all(_strip_punctuation(part).lower() in vocabulary for part in parts):
+            return parts
+    return _TOKEN.findall(token)
+
+
+def _convert_clause(tokens: Sequence[str], voice: str) -> list[list[str]]:
+    """Return the spoken words of each token. A number may have several."""
+    in_isolation = [convert_to_phonemes(token, voice) for token in tokens]
+    # The clause has liaison and weak forms, but can be used only if its words correspond.
+    in_context = convert_to_phonemes(" ".join(tokens), voice)
+    if len(in_context) != sum(map(len, in_isolation)):
+        return in_isolation
+    remaining = iter(in_context)
+    return [list(itertools.islice(remaining, len(each))) for each in in_isolation]
+
+
+def _convert_word(spelling: str, spoken_words: Sequence[str], voice: str) -> Pronunciation:
+    # A voice names the characters that it cannot read, in English.
+    if not spelling.isascii() and any(map(LANGUAGE_SWITCH.search, spoken_words)):
+        raise InputError(
+            f"eSpeak NG's voice {voice} cannot read the word {spelling!r:.60}: "
+            "add it to `dictionary`"
+        )
+    return tuple(phone for each in spoken_words for phone in convert_espeak_word(each, voice))
+
+
+def _is_punctuation(character: str) -> bool:
+    """The characters that are excluded are spoken, or are letters in some languages."""
+    return unicodedata.category(character).startswith("P") and character not in "%&'"
+
+
+def _strip_punctuation(token: str) -> str:
+    word = token.strip("".join(filter(_is_punctuation, token)))
+    is_quoted = word.startswith("'") and word.endswith("'")
+    return word.strip("'") if is_quoted else word
 
 
 def find_recording_language(recording: Path) -> str | None:

@@ -19,6 +19,10 @@ Reading = tuple[str, ...]  # words in lower case; none if the text may not have 
 Phrase = tuple[Reading, ...]  # alternatives, the most usual first
 
 _APOSTROPHES = re.compile("[’‘ʼ´`′]")
+# Normalization would turn /pʰ/ into two phones. It still applies to "19ᵗʰ" and "itʼs".
+_IPA_MODIFIERS = re.compile(
+    r"((?<![\dᵗ])[ʰʱʲʷˠˡˤⁿᵐᵑᵝᶣ]+|(?<=[ptʈckqsʃɬxχʷ])ʼ(?!(?i:s|d|ll|re|ve)\b))"
+)
 _VULGAR_FRACTION = re.compile("(?<=[0-9])(?=[¼-¾⅐-⅞])")
 _NOTE_WORD = (
     "(?:laugh|chuckl|giggl|cough|sigh|sneez|sniff|gasp|groan|yawn|whisper|mumbl|paus|breath|inhal"
@@ -43,7 +47,9 @@ _LANGUAGE_MODEL_LOCK = threading.Lock()  # reader threads would otherwise each l
 
 def normalize_transcript(text: str) -> str:
     """Return `text` on one line, with composed characters and ASCII apostrophes."""
-    text = unicodedata.normalize("NFKC", _VULGAR_FRACTION.sub(" ", _APOSTROPHES.sub("'", text)))
+    parts = _IPA_MODIFIERS.split(_VULGAR_FRACTION.sub(" ", text))
+    parts[::2] = [unicodedata.normalize("NFKC", _APOSTROPHES.sub("'", each)) for each in parts[::2]]
+    text = "".join(parts)
     # Format characters, such as soft hyphens, are invisible and would split a word.
     text = "".join(character for character in text if unicodedata.category(character) != "Cf")
     return " ".join(text.split())
@@ -66,6 +72,14 @@ def is_english(transcript: str) -> bool:
     with _LANGUAGE_MODEL_LOCK:
         probabilities = dict(_load_language_model().rank(sample))
     return probabilities["en"] >= MIN_ENGLISH_PROBABILITY_RATIO * max(probabilities.values())
+
+
+def remove_annotations(text: str) -> str:
+    """Return `text` without notes such as "[noise]" and "(laughs)", which are not spoken."""
+    return _PARENTHESIS.sub(
+        lambda match: " " if _NOTE.fullmatch(match[1].lower()) else match[0],
+        _ANNOTATION.sub(" ", text),
+    )
 
 
 def parse_phrases(transcript: str, vocabulary: Container[str] = ()) -> list[Phrase]:

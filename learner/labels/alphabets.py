@@ -4,12 +4,15 @@ One symbol names different phones in different alphabets ("S" is /s/ in ARPAbet 
 so the alphabet is detected once for all the labels of a tier.
 """
 
+import csv
 import functools
 import re
 import unicodedata
 from typing import Literal
 
+from trm.ipa import NASALIZED, TIE_BAR
 from trm.phone_features import PAUSE, index_by_member
+from trm.phonological_features import read_panphon_file
 from trm.postures import PHONES, VOWELS
 
 # The labels of "other" are kept as written, and none of them is taken for an English phone.
@@ -88,9 +91,13 @@ def is_pause_label(label: str, is_word: bool = False) -> bool:
     return not is_word and (label in _PAUSE_NAMES or strip_markup(label) in _PAUSE_LABELS)
 
 
+def expand_trigraphs(label: str) -> str:
+    """Replace Praat's backslash codes by their IPA characters."""
+    return _TRIGRAPH.sub(lambda match: _IPA_BY_TRIGRAPH.get(match[1], match[0]), label)
+
+
 def strip_ipa_diacritics(label: str) -> str:
-    label = _TRIGRAPH.sub(lambda match: _IPA_BY_TRIGRAPH.get(match[1], match[0]), label)
-    label = unicodedata.normalize("NFD", label)
+    label = unicodedata.normalize("NFD", expand_trigraphs(label))
     # These marks change the phone, so they are recomposed before the others are removed.
     label = label.replace("c\u0327", "ç").replace("ə˞", "ɚ")
     return "".join(
@@ -102,6 +109,21 @@ def strip_ipa_diacritics(label: str) -> str:
 
 def convert_sampa_to_ipa(label: str) -> str:
     return _SAMPA_SYMBOL.sub(lambda match: _IPA_BY_SAMPA[match[0]], _SAMPA_DIACRITIC.sub("", label))
+
+
+@functools.lru_cache(4096)
+def convert_xsampa_to_ipa(label: str) -> str:
+    """Return `label` in IPA with its diacritics, which `convert_sampa_to_ipa` removes."""
+    symbols = _load_xsampa_symbols()
+    pattern = "|".join(map(re.escape, sorted(symbols, key=len, reverse=True)))
+    ipa = re.sub(pattern, lambda match: symbols[match[0]], label.lstrip("\"%'"))
+    return unicodedata.normalize("NFC", ipa.replace(TIE_BAR, ""))
+
+
+@functools.cache
+def _load_xsampa_symbols() -> dict[str, str]:
+    rows = csv.DictReader(read_panphon_file("ipa-xsampa.csv").splitlines())
+    return {row["X-SAMPA"]: row["IPA"] for row in rows} | {"@@": "ɜ", "_j": "ʲ", "_~": NASALIZED}
 
 
 def look_up_arpabet(label: str) -> str | None:

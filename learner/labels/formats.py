@@ -34,6 +34,7 @@ from learner.labels.tiers import (
     split_tier_name,
 )
 from trm.errors import InputError
+from trm.ipa import parse_ipa_phone
 
 TEXTGRID_SUFFIX = ".TextGrid"
 LABEL_SUFFIXES = (TEXTGRID_SUFFIX, ".phn", ".lab", ".wrd")
@@ -167,7 +168,7 @@ def _iterate_phone_sources(
         names = _select_phone_tiers(path, tiers)
         phones = _join_tiers(tiers, names)
         if is_generated:
-            estimates.append((path, _set_alphabet(phones, "arpabet")))
+            estimates.append((path, _set_generated_alphabet(phones)))
         elif names:
             yield path, _decide_alphabet(path, names[0], phones, alphabet)
         estimates.append((path, tiers.get(RECOGNIZED_TIER, [])))
@@ -186,13 +187,20 @@ def _set_alphabet(intervals: Sequence[Interval], alphabet: Alphabet) -> list[Int
     return [interval._replace(alphabet=alphabet) for interval in intervals]
 
 
+def _set_generated_alphabet(intervals: Sequence[Interval]) -> list[Interval]:
+    """tubetalk writes English phones in upper-case ARPAbet, and those of other languages in IPA."""
+    labels = {interval.label for interval in intervals}
+    is_ipa = not any(map(str.isupper, labels)) and any(map(parse_ipa_phone, labels))
+    return _set_alphabet(intervals, "ipa" if is_ipa else "arpabet")
+
+
 def _decide_alphabet(
     path: Path, tier_name: str, intervals: Sequence[Interval], alphabet: Alphabet | None
 ) -> list[Interval]:
     """Return a tier of the file at `path` in `alphabet`, or else in that of its directory."""
     labels = [interval.label for interval in intervals]
     if tier_name == RECOGNIZED_TIER or not labels:
-        return _set_alphabet(intervals, "arpabet")
+        return _set_generated_alphabet(intervals)
     if alphabet is None:
         corpus = None if is_decisive(labels) else _find_evidence(path, tier_name)
         alphabet = detect_alphabet(labels, tier_name == MAUS_PHONE_TIER, corpus)

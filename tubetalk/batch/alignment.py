@@ -1,4 +1,4 @@
-"""Writing a TextGrid for each recording. A model is loaded only for one without a transcript."""
+"""Writing a TextGrid for each recording. English transcripts need no model."""
 
 import functools
 import logging
@@ -19,7 +19,7 @@ from learner.alignment.generated_textgrids import (
 )
 from learner.alignment.layouts import read_transcript
 from learner.alignment.speakers import find_speaker_channels, list_speaker_intervals
-from learner.alignment.user_dictionary import read_dictionary
+from learner.alignment.user_dictionary import load_dictionary, select_dictionary
 from learner.audio.io.codec import iterate_recording_blocks
 from learner.labels.formats import RECOGNIZED_TIER, TEXTGRID_SUFFIX, find_sidecar_file
 from learner.labels.intervals import Interval
@@ -45,6 +45,7 @@ from tubetalk.shipped import find_model_path
 
 if TYPE_CHECKING:
     from tubetalk.model import Model
+    from tubetalk.phones.recognition import PhoneRecognizer
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +124,7 @@ class FileAligner:
 
     def __init__(self, config: AlignmentConfig, output_paths: Mapping[Path, Path]) -> None:
         self.config, self.output_paths = config, output_paths
-        self.dictionary = read_dictionary(config.dictionary) if config.dictionary else None
+        self.dictionary = load_dictionary(config.dictionary, config.language)
         self.model_path = find_model_path(config.model)
         model_file = self.model_path / BEST_CHECKPOINT if self.model_path.is_dir() else None
         self.model_digest = compute_file_digest(model_file or self.model_path)
@@ -135,8 +136,10 @@ class FileAligner:
     def _make_task(self, path: Path) -> _FileTask:
         config, output_path = self.config, self.output_paths[path]
         is_aligned = config.transcripts and read_transcript(path) is not None
-        settings = [config.channel, None if is_aligned else self.model_digest]
-        provenance = compute_provenance(path, self.dictionary, settings)
+        dictionary = select_dictionary(path, self.dictionary)
+        uses_model = not is_aligned or (dictionary is not None and bool(dictionary.language))
+        settings = [config.channel, self.model_digest if uses_model else None]
+        provenance = compute_provenance(path, dictionary, settings)
         status = get_textgrid_status(output_path, provenance)
         stored_provenance = read_provenance(output_path)
         if status == "user":
@@ -199,6 +202,7 @@ class FileAligner:
             iterate_recording_blocks(path, channel),
             self._recognize,
             dictionary=self.dictionary,
+            load_recognizer=self._load_recognizer,
             speakers=speakers,
             keep_overlaps=True,
             use_files=False,
@@ -206,9 +210,11 @@ class FileAligner:
         )
 
     def _recognize(self, blocks: Iterable[np.ndarray]) -> list[Interval]:
+        return self._load_recognizer().recognize_blocks(blocks)
+
+    def _load_recognizer(self) -> "PhoneRecognizer":
         with _MODEL_LOCK:
-            model = self._model
-        return model.phone_recognizer.recognize_blocks(blocks)
+            return self._model.phone_recognizer
 
     @functools.cached_property
     def _model(self) -> "Model":

@@ -57,6 +57,9 @@ class MeasurementConfig(LabelOptions):
     """Measure the intervals of this TextGrid tier. The name phones also selects phones.tsv."""
     realign: bool = False
     """Ignore the labels beside the recordings, and align the transcripts."""
+    language: str | None = None
+    """A code such as fr or pt-BR, or ipa for transcripts in IPA. Phones are then IPA, and so is the
+    dictionary. Default: a Common Voice corpus's language, or else English."""
     speaker_pattern: str | None = None
     """A regular expression whose first group, or else match, in a file's name is its speaker."""
     one_voice: bool = False
@@ -80,10 +83,14 @@ class AlignmentConfig:
     transcripts: bool = True
     """Use the transcripts. Without them, the phones of every recording are recognized."""
     model: Path | None = None
-    """The model file or run directory that recognizes phones. Default: the shipped model."""
+    """The model file or run directory that recognizes phones, and aligns other languages than
+    English. Default: the shipped model."""
     channel: int | None = None
     """The speech channel, counted from 1. Required if the channels differ."""
+    language: str | None = None
+    """A code such as fr or pt-BR, or ipa for transcripts in IPA. Phones are then IPA, and so is the
+    dictionary. Default: a Common Voice corpus's language, or else English."""
     dictionary: Path | None = None
-    """A pronunciation dictionary, with a word and its ARPAbet phones on each line."""
+    """A pronunciation dictionary, with a word and its ARPAbet or IPA phones on each line."""
     overwrite: bool = False
     """Also redo the TextGrids that are current. One that you made or edited is never replaced."""

@@ -240,8 +240,15 @@ class FileMeasurer:
         self, path: Path, part: SpeakerPart, result: Result, has_other_parts: bool
     ) -> PartOutcome:
         config, labels = self.config, part.labels
-        are_phones = not config.tier or is_phone_tier(labels.phones)
-        tokens = make_tokens(labels.phones, are_phones)
+        intervals = labels.phones
+        if (dictionary := self.surveyor.dictionary) and dictionary.language:
+            # Another language may use only the symbols that English has, with other values.
+            intervals = [
+                each._replace(alphabet="ipa") if each.alphabet == "english-ipa" else each
+                for each in intervals
+            ]
+        are_phones = not config.tier or is_phone_tier(intervals)
+        tokens = make_tokens(intervals, are_phones)
         # Overlapped tokens are dropped last, because they are their neighbors' context.
         measurements = measure_clip(
             dataclasses.replace(result, formant_ceiling_hz=config.formant_ceiling),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learner.alignment.layouts import find_transcript
-from learner.alignment.user_dictionary import read_dictionary
+from learner.alignment.user_dictionary import load_dictionary
 from learner.audio.frontend import PitchAnalysis, SegmentAnalysis, analyze_segment
 from learner.audio.hum import remove_hum
 from learner.audio.io.codec import read_recording
@@ -69,7 +69,7 @@ class Surveyor:
 
     def __init__(self, config: MeasurementConfig, model: Model, spool_directory: Path) -> None:
         self.config, self.model, self.spool_directory = config, model, spool_directory
-        self.dictionary = read_dictionary(config.dictionary) if config.dictionary else None
+        self.dictionary = load_dictionary(config.dictionary, config.language)
 
     def survey_files(self, paths: Sequence[Path], _thread_count: int) -> dict[Path, SurveyOutcome]:
         with use_one_blas_thread():
@@ -98,6 +98,7 @@ class Surveyor:
             tier=config.tier,
             alphabet=config.alphabet,
             dictionary=self.dictionary,
+            load_recognizer=lambda: self.model.phone_recognizer,
             use_files=not config.realign,
         )
         part_segments, voices = [], []

@@ -9,7 +9,7 @@ from tubetalk.commands.path_arguments import PositionalPaths
 
 @dataclass(frozen=True, kw_only=True)
 class AlignOptions(AlignmentConfig):
-    """Write a TextGrid of words and phones for each recording, from its English transcript.
+    """Write a TextGrid of words and phones for each recording, from its transcript.
 
     Without a transcript, the model recognizes the phones, which is less accurate. A TextGrid is
     redone if its transcript has changed, and one that you made or edited is never replaced.

@@ -1,20 +1,24 @@
 """The phones and words of a recording: from label files, else its transcript, else recognized."""
 
+import functools
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from learner.alignment.forced_alignment import align_recording
 from learner.alignment.generated_textgrids import has_stale_textgrid
-from learner.alignment.user_dictionary import UserDictionary
+from learner.alignment.user_dictionary import UserDictionary, select_dictionary
 from learner.audio.mel import SAMPLE_RATE
 from learner.labels.alphabets import Alphabet
 from learner.labels.formats import RECOGNIZED_TIER, find_phones, find_tier, find_words
 from learner.labels.intervals import Interval
 from trm.errors import InputError
+
+if TYPE_CHECKING:
+    from tubetalk.phones.recognition import PhoneRecognizer
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +52,7 @@ def resolve_labels(
     tier: str | None = None,
     alphabet: Alphabet | None = None,
     dictionary: UserDictionary | None = None,
+    load_recognizer: "Callable[[], PhoneRecognizer] | None" = None,
     speakers: Collection[str] | None = None,
     keep_overlaps: bool = False,
     use_files: bool = True,
@@ -63,6 +68,8 @@ def resolve_labels(
         tier: the TextGrid tier to read in place of the phones.
         alphabet: that of the user's label files. None detects it.
         dictionary: the user's pronunciations, for aligning the transcript.
+        load_recognizer: enables other languages than English, which `dictionary` or the
+            recording's corpus selects. Their phones are IPA.
         speakers: align only the utterances of these speakers, whose channel `audio` is.
         keep_overlaps: also return the phones during which another speaker talks.
         use_files, use_transcript: False skips that source.
@@ -70,6 +77,14 @@ def resolve_labels(
             InputError of a label file or the transcript as a warning. `audio` must be an array.
     """
     duration_seconds = len(audio) / SAMPLE_RATE if isinstance(audio, np.ndarray) else None
+    blocks = [audio] if isinstance(audio, np.ndarray) else audio
+    align = None
+    selected = select_dictionary(path, dictionary) if path and load_recognizer else dictionary
+    if load_recognizer and selected and selected.language:
+        from tubetalk.phones import ipa_labels  # imports numba, which English does not need
+
+        align = functools.partial(ipa_labels.align_ipa_blocks, load_recognizer(), blocks, selected)
+        recognize = functools.partial(ipa_labels.recognize_ipa_blocks, load_recognizer())
     stored: Labels | None = None
     words: list[Interval] = []
     try:
@@ -89,7 +104,12 @@ def resolve_labels(
                 words = find_words(path, use_generated=use_generated) or []
         if path and use_transcript and (stored is None or (best_effort and not words)):
             alignment = align_recording(
-                path, audio, dictionary=dictionary, speakers=speakers, keep_overlaps=keep_overlaps
+                path,
+                audio,
+                dictionary=dictionary,
+                speakers=speakers,
+                keep_overlaps=keep_overlaps,
+                align=align,
             )
             if alignment:
                 words = words or alignment.words
@@ -107,7 +127,6 @@ def resolve_labels(
         logger.warning("some labels are not shown: %s", error)
     if stored:
         return stored._replace(words=words)
-    blocks = [audio] if isinstance(audio, np.ndarray) else audio
     return Labels(recognize(blocks), words, "recognized")
 
 

@@ -11,4 +11,4 @@ class LabelOptions:
     alphabet: Alphabet | None = None
     """The phone alphabet of the label files. Default: detected for each directory."""
     dictionary: Path | None = None
-    """A pronunciation dictionary for aligning transcripts: a word and its ARPAbet on each line."""
+    """A pronunciation dictionary for aligning transcripts: a word and its phones on each line."""

@@ -22,6 +22,7 @@ from learner.labels.intervals import Interval, group_by_speaker, remove_overlaps
 from learner.labels.tiers import split_tier_name
 from trm.errors import InputError
 from tubetalk.phones.labels import Labels, read_stored_labels, resolve_labels
+from tubetalk.phones.recognition import PhoneRecognizer
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +77,7 @@ def split_recording(
     tier: str | None = None,
     alphabet: Alphabet | None = None,
     dictionary: UserDictionary | None = None,
+    load_recognizer: Callable[[], PhoneRecognizer] | None = None,
     use_files: bool = True,
 ) -> SplitRecording:
     """Label the recording at `path` as `resolve_labels` does, and split it by speaker.
@@ -102,6 +104,7 @@ def split_recording(
         tier=tier,
         alphabet=alphabet,
         dictionary=dictionary,
+        load_recognizer=load_recognizer,
         keep_overlaps=True,
         use_files=use_files,
     )

@@ -9,17 +9,18 @@ import numpy as np
 from learner.model_config import SENSOR_CHANNELS
 from trm.phone_features import index_by_member
 from tubetalk.token_tables.landmarks import ConstrictionTrack, Gesture
-from tubetalk.token_tables.tokens import Token, are_adjacent
+from tubetalk.token_tables.tokens import VOWEL_MANNER, Token, are_adjacent
 
 if TYPE_CHECKING:
     from tubetalk.result import Result
 
 MM_PER_CM = 10
-ARTICULATOR_BY_PHONE = index_by_member(
-    lips="p b m f v w",
-    tongue_tip="t d n s z l r th dh sh zh ch jh",
-    tongue_body="y",
-    tongue_dorsum="k g ng",
+# No sensor follows a constriction in the pharynx or at the glottis.
+ARTICULATOR_BY_PLACE = index_by_member(
+    lips="bilabial labiodental labiovelar labiopalatal",
+    tongue_tip="dental alveolar lateral rhotic postalveolar retroflex alveolopalatal",
+    tongue_body="palatal",
+    tongue_dorsum="velar uvular",
 )
 _TUBE_TRACK_BY_ARTICULATOR = {
     "lips": "lip_opening",
@@ -77,7 +78,10 @@ def measure_gestures(
     Adjacent consonants with the same articulator, as in /nt/, form a cluster with one gesture.
     A token without an articulator has an empty one, and NaN elsewhere.
     """
-    articulators = [ARTICULATOR_BY_PHONE.get(token.english_phone, "") for token in tokens]
+    articulators = [
+        "" if token.manner == VOWEL_MANNER else ARTICULATOR_BY_PLACE.get(token.place, "")
+        for token in tokens
+    ]
     clusters: list[list[int]] = []
     for index, articulator in enumerate(articulators):
         if not articulator:

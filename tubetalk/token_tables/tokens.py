@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from learner.labels.alphabets import convert_xsampa_to_ipa, expand_trigraphs
 from learner.labels.intervals import Interval
-from trm.phone_features import MANNER, PAUSE, get_ipa_symbol
+from trm.ipa import parse_ipa_phone
+from trm.phone_features import MANNER, PAUSE, PLACE, get_ipa_symbol
 
 VOWEL_MANNER = "vowel"
 TIER_COLUMN_PREFIX = "tier_"
 MAX_ADJACENT_GAP_SECONDS = 0.005  # absorbs the rounding of boundaries in label files
 MIN_PHONE_FRACTION = 0.5  # of a named tier's labels, for it to count as a tier of phones
 
-_IPA_VOWEL_LETTERS = frozenset("iyɨʉɯuɪʏʊeøɘɵɤoəɛœɜɞʌɔæɐaɶɑɒ")
 _STRESS_MARKS = {"ipa": "ˈˌ", "english-ipa": "ˈˌ", "sampa": '"%'}
 
 
@@ -28,23 +29,17 @@ class Token(NamedTuple):
         label: as written.
         phone: lower-case ARPAbet in an ARPAbet tier, and otherwise the label without its markup
             and stress marks.
-        english_phone: the entry of `trm.postures.PHONES` that the label corresponds to.
+        manner, place: as `trm.ipa.IpaPhone` names them.
     """
 
     start: float
     end: float
     label: str
     phone: str
-    english_phone: str = ""
     ipa: str = ""
     stress: int | None = None
-
-    @property
-    def manner(self) -> str:
-        if self.english_phone:
-            return MANNER[self.english_phone]
-        is_vowel = unicodedata.normalize("NFD", self.ipa)[:1] in _IPA_VOWEL_LETTERS
-        return VOWEL_MANNER if is_vowel else ""
+    manner: str = ""
+    place: str = ""
 
 
 def are_adjacent(first: Token, second: Token) -> bool:
@@ -53,8 +48,8 @@ def are_adjacent(first: Token, second: Token) -> bool:
 
 def is_phone_tier(intervals: Sequence[Interval]) -> bool:
     """Tell a tier of phones from one of words, where "a" is not a vowel."""
-    phones = [interval.phone for interval in intervals if interval.phone != PAUSE]
-    return sum(phone is not None for phone in phones) > MIN_PHONE_FRACTION * len(phones)
+    tokens = make_tokens(intervals)
+    return sum(bool(token.manner) for token in tokens) > MIN_PHONE_FRACTION * len(tokens)
 
 
 def make_tokens(intervals: Sequence[Interval], are_phones: bool = True) -> list[Token]:
@@ -69,23 +64,27 @@ def make_tokens(intervals: Sequence[Interval], are_phones: bool = True) -> list[
 
 
 def _make_phone_token(interval: Interval) -> Token:
-    english_phone = interval.phone or ""
-    ipa = get_ipa_symbol(english_phone)
-    if interval.alphabet in _STRESS_MARKS:
+    english_phone, alphabet = interval.phone or "", interval.alphabet
+    phone, ipa = english_phone or interval.symbol, get_ipa_symbol(english_phone)
+    manner, place = MANNER.get(english_phone, ""), PLACE.get(english_phone, "")
+    if alphabet in _STRESS_MARKS:
         # The nearest English phone would merge what other languages contrast, such as p and pʰ.
-        phone = interval.symbol.strip(_STRESS_MARKS[interval.alphabet]) or interval.label
-        if interval.alphabet != "sampa":
-            ipa = phone
-    else:
-        phone = english_phone or interval.symbol
+        phone = interval.symbol.strip(_STRESS_MARKS[alphabet]) or interval.label
+        symbol = convert_xsampa_to_ipa(phone) if alphabet == "sampa" else expand_trigraphs(phone)
+        ipa_phone = parse_ipa_phone(symbol)
+        if ipa_phone or alphabet != "sampa":
+            ipa = unicodedata.normalize("NFC", symbol)
+        # English transcriptions write /ɹ/ as "r", and an allophone of /d/ as "ɾ".
+        if ipa_phone and (alphabet == "ipa" or not english_phone):
+            manner, place = ipa_phone.manner, ipa_phone.place or ""
     return Token(
-        interval.start, interval.end, interval.label, phone, english_phone, ipa, interval.stress
+        interval.start, interval.end, interval.label, phone, ipa, interval.stress, manner, place
     )
 
 
 def describe_tokens(tokens: Sequence[Token], words: Sequence[Interval]) -> dict[str, np.ndarray]:
     """Return the (tokens,) columns that come from the labels. `words` must be sorted."""
-    pause = Token(np.nan, np.nan, "", PAUSE, PAUSE)
+    pause = Token(np.nan, np.nan, "", PAUSE, manner=MANNER[PAUSE])
     previous_tokens, next_tokens = [pause] * len(tokens), [pause] * len(tokens)
     for index, (first, second) in enumerate(zip(tokens, tokens[1:])):
         if are_adjacent(first, second):
@@ -115,8 +114,8 @@ def describe_tokens(tokens: Sequence[Token], words: Sequence[Interval]) -> dict[
 def describe_context(
     tokens: Sequence[Token], words: Sequence[Interval], tiers: Mapping[str, Sequence[Interval]]
 ) -> dict[str, np.ndarray]:
-    """Return (tokens,) text columns: the neighboring words, the position in the word, and the
-    label of each of `tiers`. All intervals must be sorted.
+    """Return (tokens,) text columns: the neighboring words, the position in the word, the place
+    of articulation, and the label of each of `tiers`. All intervals must be sorted.
     """
     word_indices = _find_intervals(words, tokens)
     positions: list[str] = []
@@ -129,7 +128,7 @@ def describe_context(
     columns = {
         name: _get_labels(words, [None if each is None else each + step for each in word_indices])
         for name, step in (("previous_word", -1), ("next_word", 1))
-    } | {"position_in_word": positions}
+    } | {"position_in_word": positions, "place": [token.place for token in tokens]}
     for name, intervals in tiers.items():
         column_name = TIER_COLUMN_PREFIX + re.sub(r"\W+", "_", name).strip("_")
         while column_name in columns:  # as the tiers "a b" and "a-b" would have one name

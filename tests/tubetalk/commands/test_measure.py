@@ -62,7 +62,7 @@ def test_table_matches_the_labels_and_the_inversion(corpus_directory, tmp_path):
 def test_options_select_the_columns_and_rows(corpus_directory, tmp_path):
     options = "--curves --z-scores --gestures --variables f1 velum_opening_cm2".split()
     table = measure(corpus_directory, *options, out=tmp_path / "curves.parquet")
-    assert list(table.columns[-10:-6]) == ["F1_Hz", "velum_opening_cm2", "F1_z", "velum_opening_z"]
+    assert list(table.columns[-11:-7]) == ["F1_Hz", "velum_opening_cm2", "F1_z", "velum_opening_z"]
     assert list(table.position_percent[table.token == 1]) == list(range(0, 101, 10))
     landmarks = table[["onset_s", "target_s", "release_s", "offset_s"]].dropna()
     assert len(landmarks) and (np.diff(landmarks) > 0).all()

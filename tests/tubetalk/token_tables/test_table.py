@@ -76,10 +76,11 @@ def test_wide_table_has_a_row_per_phone(tmp_path, suffix):
 def test_context_columns_follow_the_variables(tmp_path):
     write_table(tmp_path / "tokens.csv", [("a", TIMES)])
     table = pandas.read_csv(tmp_path / "tokens.csv", keep_default_na=False)
-    assert list(table.columns[-7:-4]) == ["jaw_80", "outlier", "flags"]
+    assert list(table.columns[-8:-5]) == ["jaw_80", "outlier", "flags"]
     assert list(table.previous_word) == ["", "", "", "man"]
     assert list(table.next_word) == ["a", "a", "a", ""]
     assert list(table.position_in_word) == ["initial", "medial", "final", "only"]
+    assert list(table.place) == ["bilabial", "", "alveolar", ""]
 
 
 def test_label_markup_is_not_part_of_the_phone():
