@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+import sys
 import tracemalloc
 
 import numpy as np
@@ -107,6 +108,7 @@ def test_memory_does_not_grow(model, samples):
         for _ in range(push_count):
             stream.push(samples)
         gc.collect()
+        sys._clear_type_cache()  # it holds up to 4,096 attribute names that C extensions allocated
         tensors = [item for item in gc.get_objects() if type(item) is torch.Tensor]
         tensor_bytes = sum(tensor.untyped_storage().nbytes() for tensor in tensors)
         return tracemalloc.get_traced_memory()[0] + tensor_bytes
