@@ -165,9 +165,11 @@ class LossWeights:
     teacher_phone: float = 0.5
     perceptual: float = 20.0
     token_sensor: float = 6.0
+    phone_features: float = 0.3
     frame_length: float = 0.5
     short_window: float = 1.0
     stray_frication: float = 0.3
+    stray_aspiration: float = 0.3
     fricative: float = 2.0
     frication_roughness: float = 5.0
 

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from learner.alignment.forced_alignment import AlignmentError, align_recording
 from learner.alignment.generated_textgrids import find_current_phones
+from learner.alignment.ipa_words import IpaWord, find_ipa_words
 from learner.audio.augmentation.degradation import DEGRADATION_PROBABILITY, apply_random_degradation
 from learner.audio.augmentation.variants import sample_variant
 from learner.audio.frontend import AudioFeatures, extract_features
@@ -27,6 +28,7 @@ from learner.parallel.cores import count_affinity_cores
 from learner.storage.array_cache import Arrays, hash_samples, load_or_compute, read_cache
 from learner.storage.cache_directory import get_cache_directory
 from trm.errors import InputError
+from trm.phonological_features import get_feature_names
 
 logger = logging.getLogger(__name__)
 
@@ -87,6 +89,7 @@ class Clip:
         digest: identifies the samples, independently of the file's format.
         intervals: phone intervals, relative to the start of `span`.
         variant_count: the number of augmented copies.
+        ipa_words: the transcript, if the labelers need it because the language is not English.
         labeler_digest: identifies the labelers whose targets for this clip are in the cache.
 
     Passing the clip's `samples` to `load_features` avoids decoding the file on a cache miss.
@@ -98,6 +101,7 @@ class Clip:
     digest: str
     intervals: Sequence[Interval]
     variant_count: int
+    ipa_words: Sequence[IpaWord] = ()
     labeler_digest: str | None = None
 
     @property
@@ -109,8 +113,16 @@ class Clip:
         return any(interval.phone for interval in self.intervals)
 
     @property
-    def labeler_targets_key(self) -> list[str | None]:
-        return ["labeler targets", self.labeler_digest, self.digest]
+    def has_nasal_vowels(self) -> bool:
+        phones = (phone for word in self.ipa_words for phone in word.phones)
+        return any(
+            get_feature_names(phone) >= {"syllabic", "continuant", "nasal"} for phone in phones
+        )
+
+    @property
+    def labeler_targets_key(self) -> list[object]:
+        phones = [word.phones for word in self.ipa_words]
+        return ["labeler targets", self.labeler_digest, self.digest, phones]
 
     def read_samples(self) -> np.ndarray:
         return read_recording(self.path, self.channel)[self.span]
@@ -214,20 +226,25 @@ def read_clips(
 
     Raises one InputError that names every unreadable file.
     """
+    supervision = GUIDE_SUPERVISION[guide]
     error_messages: list[str] = []
 
     def read_file_clips(path: Path) -> list[Clip]:
         try:
             samples = read_recording(path, channel)
-            intervals = _find_phone_intervals(path, samples, GUIDE_SUPERVISION[guide])
+            intervals = _find_phone_intervals(path, samples, supervision)
+            ipa_words = find_ipa_words(path) if supervision.uses_labelers else None
         except InputError as error:
             error_messages.append(str(error))
             return []
+        spans = find_segments(samples)
+        # A transcript has no times by which to divide it between segments.
+        words = ipa_words if ipa_words and len(spans) == 1 else ()
         clips = []
-        for span in find_segments(samples):
+        for span in spans:
             cropped = crop_intervals(intervals, span.start / SAMPLE_RATE, span.stop / SAMPLE_RATE)
-            clip = Clip(path, channel, span, hash_samples(samples[span]), cropped, variant_count)
-            clips.append(clip)
+            digest = hash_samples(samples[span])
+            clips.append(Clip(path, channel, span, digest, cropped, variant_count, words))
         return clips
 
     clips_by_file = _map_with_progress(read_file_clips, paths, "Reading")

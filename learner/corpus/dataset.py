@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -32,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 BYTES_PER_FRAME = 230  # of a TrainingExample, on average
 WINDOW_STEP_FRACTION = 1 / 8  # of a labeled subset, which each iteration replaces
+MAX_PINNED_FRACTION = 1 / 8  # of the clips of that subset, which no iteration replaces
 MAX_REPORTED_DUPLICATES = 10
 FINGERPRINT_LENGTH = 16  # hexadecimal digits
 BABBLE_CLIP_COUNT = 120
@@ -69,14 +71,19 @@ class Dataset:
         """Return the training clips in an order whose beginning is the iteration's subset.
 
         Labeling a clip costs as much as training on it several times, so with labelers the subset
-        is a window that slides over one shuffle of the corpus.
+        is a window that slides over the corpus, in the random order of the clips' digests. Clips
+        with nasal vowels are too rare to wait for, and stay in the window.
         """
         if self.label_clips is None:
             return shuffle_items(self.training_clips, iteration)
-        clips = shuffle_items(sorted(self.training_clips, key=lambda clip: clip.digest), 0)
+        clips = sorted(self.training_clips, key=lambda clip: clip.digest)
         window_size = len(clips) * max_megabytes * BYTES_PER_MEGABYTE / _estimate_bytes(clips)
+        nasal_clips = (clip for clip in clips if clip.has_nasal_vowels)
+        pinned_clips = list(islice(nasal_clips, int(MAX_PINNED_FRACTION * window_size)))
+        pinned_digests = {clip.digest for clip in pinned_clips}
+        clips = [clip for clip in clips if clip.digest not in pinned_digests]
         start = math.ceil(iteration * WINDOW_STEP_FRACTION * window_size) % len(clips)
-        return clips[start:] + clips[:start]
+        return pinned_clips + clips[start:] + clips[:start]
 
     def load_validation_examples(self) -> list[TrainingExample]:
         return load_examples([replace(clip, variant_count=0) for clip in self.validation_clips])

@@ -8,7 +8,7 @@ from learner.audio.frontend import AudioFeatures
 from learner.audio.mel import REFERENCE_RMS, apply_gain_to_mel
 
 COMPONENT_COUNT = 128
-LABELER_TARGET_BYTES_PER_FRAME = 420
+LABELER_TARGET_BYTES_PER_FRAME = 470
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class LabelerTargets:
     """(frames, 7) the probability that each of r2 to r8 is closed."""
     phone_probabilities: np.ndarray
     """(frames, phones)"""
+    phone_features: np.ndarray
+    """(frames, features) the probability of each of FEATURE_NAMES."""
     components: np.ndarray
     """(frames, COMPONENT_COUNT) scaled principal components of the speech encoder's features."""
     formants_hz: np.ndarray

@@ -88,7 +88,7 @@ def cache_labeler_targets(labelers: Labelers, clips: Sequence[Clip], device: tor
     ]
     for batch, get_analysis in tqdm(jobs, "Labeling", leave=False, disable=None):
         for clip, encoded, measurements in zip(batch, *get_analysis(batch, device)):
-            targets = labelers.predict_targets(encoded, measurements)
+            targets = labelers.predict_targets(encoded, measurements, clip.ipa_words)
             write_cache(clip.labeler_targets_key, vars(targets))
 
 

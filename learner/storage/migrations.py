@@ -73,7 +73,9 @@ FORMAT_4_ARCHITECTURE: Card = {
     "frame_length": None,
     "has_recording_model": False,
 }
-FORMAT_4_LOSS_WEIGHTS = {"token_sensor": 0.0, "stray_frication": 0.0, "fricative": 0.0}
+FORMAT_4_LOSS_WEIGHTS = dict.fromkeys(
+    ("token_sensor", "stray_frication", "stray_aspiration", "fricative"), 0.0
+)
 
 
 def _migrate_format_1(

@@ -125,5 +125,6 @@ def _train_from_checkpoint(run: TrainingRun, workers: WorkerGroup[Any]) -> Itera
         metrics = run.save_iteration(result, workers.get_state())
         workers.publish_metrics(metrics)
         yield metrics
-        if not run.dataset.fits_in_memory(run.config.data.corpus_megabytes):
+        is_finished = run.next_iteration > run.config.iteration_count
+        if not is_finished and not run.dataset.fits_in_memory(run.config.data.corpus_megabytes):
             workers.set_training_examples(run.load_training_examples())

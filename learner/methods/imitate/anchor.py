@@ -6,7 +6,12 @@ from torch import Tensor
 
 from learner.methods.base import Losses
 from learner.methods.imitate.batch import SpeechCrops
-from learner.methods.imitate.losses import compute_distillation_loss, compute_posture_loss
+from learner.methods.imitate.losses import (
+    compute_distillation_loss,
+    compute_feature_loss,
+    compute_frame_length_loss,
+    compute_posture_loss,
+)
 from learner.nn.inverse import InverseNetwork, InverseOutput
 from learner.nn.precision import autocast
 
@@ -41,6 +46,16 @@ class Anchor:
         if adapted.sensor_head is not None and self.network.sensor_head is not None:
             target_sensors = self.network.sensor_head(target_output.hidden)
             losses["sensor"] = (adapted.sensor_head(output.hidden) - target_sensors).square().mean()
+        feature_logits = adapted.decode_features(output)
+        target_feature_logits = self.network.decode_features(target_output)
+        if feature_logits is not None and target_feature_logits is not None:
+            target_features = target_feature_logits.sigmoid()
+            losses["phone_features"] = compute_feature_loss(feature_logits, target_features)
+        if adapted.length_head is not None:
+            target_cm = target_output.reference_length_cm
+            losses["frame_length"] = compute_frame_length_loss(
+                adapted.length_head, output, target_cm
+            )
         return losses
 
     def _predict_outputs(self, mel: Tensor, crops: SpeechCrops) -> InverseOutput:

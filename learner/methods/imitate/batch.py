@@ -34,6 +34,7 @@ class LabelerCrops(TensorBatch):
     tract_radii: Tensor
     closures: Tensor
     phone_probabilities: Tensor
+    phone_features: Tensor
     components: Tensor
     formants_hz: Tensor
     length_cm: Tensor
@@ -74,14 +75,14 @@ class SpeechCrops(InputCrops):
 
 @dataclass(frozen=True)
 class BabbleCrops(InputCrops):
-    """Synthetic babble, with the parameters that produced it."""
+    """Babble or exploration samples, with the parameters that produced them."""
 
     target_voices: Tensor
     """(batch, 25)"""
     target_controls: Tensor
     """(batch, frames, 16)"""
     phones: Tensor
-    """(batch, frames) int64 phone indices."""
+    """(batch, frames) int64 phone indices, or UNLABELED."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ VARIANCE_FLOOR = 1e-6
 FRICATION_GATE_MARGIN_DB = 2  # the tube mutes a source at 0 dB
 FRICTIONLESS_MANNERS = ("vowel", "glide", "nasal", "pause")
 MIN_FRICATIVE_PROBABILITY = 0.6
+MAX_FRICATIVE_ASPIRATION_DB = 30
 PHONE_CONTEXT_FRAMES = 6  # to about the middle of a neighboring phone
 PHONE_PENALTY = 0.02**2  # per frame, as for noise of that size on each probability
 
@@ -103,9 +104,17 @@ class EmaGuidance(nn.Module):
         frictionless_probabilities = phone_probabilities @ self.frictionless_mask
         confidences, phones = phone_probabilities.max(dim=2)
         phones = phones.where(confidences > MIN_FRICATIVE_PROBABILITY, PAUSE_INDEX)
+        targets = self.fricative_controls[phones]
+        is_fricative = targets[..., ControlColumn.FRICATION_VOLUME] > 0
+        # A posture's volume is a minimum, since speakers and microphones differ.
+        targets[..., ControlColumn.FRICATION_VOLUME].clamp_(
+            min=controls[..., ControlColumn.FRICATION_VOLUME].detach() * is_fricative
+        )
+        excess_db = controls[..., ControlColumn.ASPIRATION_VOLUME] - MAX_FRICATIVE_ASPIRATION_DB
         return {
+            "stray_aspiration": (is_fricative * excess_db.relu()).mean(),
             "stray_frication": (frictionless_probabilities.square() * frication_db.relu()).mean(),
-            "fricative": compute_frication_loss(controls, self.fricative_controls[phones]),
+            "fricative": compute_frication_loss(controls, targets),
         }
 
     def compute_perceptual_losses(

@@ -196,6 +196,12 @@ def compute_phone_loss(logits: Tensor, phones: Tensor) -> Tensor:
     ).mean()
 
 
+def compute_feature_loss(logits: Tensor, probabilities: Tensor, mask: Tensor | float = 1) -> Tensor:
+    """Return the binary cross-entropy of (batch, frames, features) logits, summed over features."""
+    losses = functional.binary_cross_entropy_with_logits(logits, probabilities, reduction="none")
+    return (losses * mask).sum(2).mean()
+
+
 def compute_distillation_loss(logits: Tensor, target_logits: Tensor) -> Tensor:
     """Return the mean KL(target || prediction) of (batch, frames, phones) logits."""
     divergence = functional.kl_div(

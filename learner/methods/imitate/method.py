@@ -22,10 +22,12 @@ from learner.model_config import (
     SensorConfig,
     SourceLimitsConfig,
 )
+from learner.nn.articulatory_model import FrameOutput
 from learner.nn.layers import to_module_tensor
 from learner.optim.updates import build_muon_and_adam, compute_lr_multiplier, use_trained_weights
 from learner.processes.tube import make_babble_requests
 from learner.simulation.records import FixedGain, Request, SynthesisRequest, SynthesisResult
+from trm.phonological_features import FEATURE_NAMES
 
 STEPS_PER_ROUND = 8
 MAX_BABBLE_STEPS = 40  # pretraining on babble alone, at the start of a new model
@@ -36,6 +38,11 @@ BABBLE_PER_EXPLORATION_SAMPLE = 2
 PRETRAINING_BABBLE_PER_EXPLORATION_SAMPLE = 8
 REPLAY_ROWS_PER_CROP = 5  # rows that a round reads from the buffer, per replay crop that it needs
 MAX_EXPLORATION_STD = 0.15  # of the noise on the inverse network's frame outputs
+# With `guide` ema, exploration also opens the velum, and the inverse network learns from the
+# results as it does from babble. Few corpora have enough nasal vowels to teach it.
+NASALIZED_BLOCK_FRAMES = 16
+NASALIZED_BLOCK_PROBABILITY = 0.2
+OPEN_VELUM_OUTPUT_RANGE = (0.6, 1.8)  # 0.3 to 0.9 cm
 
 ESTIMATED_LENGTH_FACTOR_RANGE = (1, 1)  # the voice outputs leave the estimate as it is
 FRICATION_CENTRE_RANGE_HZ = (800, 7800)
@@ -62,7 +69,7 @@ def _get_steps_per_iteration(config: TrainingConfig) -> int:
 
 
 def _extend_for_ema(config: ImitateModelConfig) -> ImitateModelConfig:
-    """Return `config` with long kernels, sensors, physical noise sources and a recording model."""
+    """Return `config` with the kernels, heads, source limits and recording model of `guide` ema."""
     model = config.articulatory_model
     articulatory_model = dataclasses.replace(
         model,
@@ -76,6 +83,7 @@ def _extend_for_ema(config: ImitateModelConfig) -> ImitateModelConfig:
         config,
         articulatory_model=articulatory_model,
         sensors=config.sensors or SensorConfig(),
+        phone_features=FEATURE_NAMES,
         length_estimator=None,
         frame_length=FrameLengthConfig(),
         has_recording_model=True,
@@ -207,6 +215,8 @@ class ImitateMethod(TrainingMethod):
         results = sample_replay(self.rank, 0, row_count)
         babble = [result for result in results if result.is_babble]
         exploration_samples = [result for result in results if not result.is_babble]
+        if self.objective.ema_guidance is not None and step >= self.babble_step_count:
+            babble += exploration_samples
         step_count = min(STEPS_PER_ROUND, steps_left)
         is_pretraining = [step + index < self.babble_step_count for index in range(step_count)]
         babble_size = self.synthetic_batch_size
@@ -245,6 +255,8 @@ class ImitateMethod(TrainingMethod):
         noise_std = self.rng.uniform(0, MAX_EXPLORATION_STD, (count, 1, 1))
         noise = noise_std * self.rng.normal(size=output.frame_outputs.shape)
         noisy_outputs = output.frame_outputs + to_module_tensor(inverse, noise)
+        if self.objective.ema_guidance is not None:
+            self._open_velum_in_place(noisy_outputs)
         parameters = inverse.decode_parameters(
             dataclasses.replace(output, frame_outputs=noisy_outputs)
         )
@@ -257,6 +269,14 @@ class ImitateMethod(TrainingMethod):
         return [
             SynthesisRequest(voice, controls, FixedGain(gain)) for voice, controls, gain in rows
         ]
+
+    def _open_velum_in_place(self, frame_outputs: torch.Tensor) -> None:
+        """Open the velum in random blocks of (batch, CROP_FRAMES, outputs) `frame_outputs`."""
+        shape = len(frame_outputs), CROP_FRAMES // NASALIZED_BLOCK_FRAMES, 1
+        is_open = self.rng.random(shape) < NASALIZED_BLOCK_PROBABILITY
+        blocks = np.where(is_open, self.rng.uniform(*OPEN_VELUM_OUTPUT_RANGE, shape), -np.inf)
+        floors = to_module_tensor(self.objective, blocks.repeat(NASALIZED_BLOCK_FRAMES, axis=1))
+        frame_outputs[..., FrameOutput.VELUM].clamp_(min=floors)
 
     def _build_batch(
         self, babble: BabbleCrops, replay: ReplayCrops, is_babble_only: bool

@@ -18,6 +18,7 @@ from learner.methods.imitate.losses import (
     call_frozen,
     compute_acceleration_loss,
     compute_closure_loss,
+    compute_feature_loss,
     compute_forward_model_losses,
     compute_frame_length_loss,
     compute_frication_loss,
@@ -156,7 +157,8 @@ class ImitationObjective(Objective):
     def _compute_babble_losses(self, predicted: TubeParameters, crops: BabbleCrops) -> Losses:
         """Supervise the inverse network and the phone classifier with the true parameters."""
         target_radii = crops.target_controls[..., ControlColumn.TRACT_RADII]
-        posture_loss = compute_posture_loss(predicted.tract_radii, target_radii)
+        weights = 1.0 if self.ema_guidance is None else self.ema_guidance.posture_weights
+        posture_loss = compute_posture_loss(predicted.tract_radii, target_radii, weights)
         if self.inverse.length_estimator is None and self.inverse.length_head is None:
             posture_loss = posture_loss + compute_length_loss(
                 predicted.voices[:, VoiceColumn.LENGTH], crops.target_voices[:, VoiceColumn.LENGTH]
@@ -222,6 +224,10 @@ class ImitationObjective(Objective):
         losses = guidance.compute_target_losses(
             output, imitation, sensor_head, crops.labeler_targets
         )
+        if (feature_logits := self.inverse.decode_features(output)) is not None:
+            losses["phone_features"] = compute_feature_loss(
+                feature_logits, crops.labeler_targets.phone_features, crops.labeler_targets.mask
+            )
         rows = slice(None, None, self.reconstruction_stride)
         mel, statistics = sample_spectrogram(prediction), crops.target_speaker_statistics[rows]
         with autocast(self.device):

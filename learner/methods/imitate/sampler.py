@@ -22,6 +22,9 @@ MAX_PADDING_FRAMES = 8  # digital silence that a crop may include before or afte
 # Crop starts are drawn this far beyond the clip and then clamped, so that the first and last
 # frames of a clip are sampled often enough.
 START_MARGIN_FRAMES = CROP_FRAMES // 3
+# Of the silence before a clip's first voiced frame and after its last, only so much is drawn as
+# if it were speech. Prompted recordings are half silence, which has little to teach.
+SPEECH_MARGIN_FRAMES = 32
 DEGRADED_OVERSAMPLING = 2
 LABELED_OVERSAMPLING = 1.5  # of clips with phone labels, which tend to be the best recordings
 # Every nth crop gets the speaker statistics of one word, so that the movements and the length do
@@ -55,10 +58,18 @@ def sample_equalization(rng: np.random.Generator, count: int, std: float) -> Ten
     return torch.from_numpy(coefficients @ _EQUALIZATION_BASIS).float()
 
 
+def _find_speech_span(features: AudioFeatures) -> tuple[int, int]:
+    """Return the start and stop frame of the voiced part with its margins, or else of the clip."""
+    first = int(features.is_voiced.argmax())
+    stop = len(features) - int(features.is_voiced[::-1].argmax())
+    return max(first - SPEECH_MARGIN_FRAMES, 0), min(stop + SPEECH_MARGIN_FRAMES, len(features))
+
+
 def _get_sampling_weight(example: TrainingExample) -> float:
     """Weigh by the source clip's duration, so that a variant cut to one word is not rare."""
     phones = example.annotations.phones
-    weight = float(len(phones))
+    start, stop = _find_speech_span(example.clean_features)
+    weight = len(phones) * (stop - start) / len(example)
     if example.is_degraded:
         weight *= DEGRADED_OVERSAMPLING
     if (phones != UNLABELED).any():
@@ -87,6 +98,7 @@ class CropSampler:
             self.excerpt_statistics = stack_as_float32(statistics).to(device)
         self.equalization_std = SPEECH_EQUALIZATION_STD if augment_equalization else 0.0
         self.frame_counts = np.array([len(example) for example in examples])
+        self.speech_spans = np.array([_find_speech_span(item.clean_features) for item in examples])
         weights = np.array([_get_sampling_weight(example) for example in examples])
         self.cumulative_weights = np.cumsum(weights) / weights.sum()
         is_degraded = [example.is_degraded for example in examples]
@@ -102,7 +114,9 @@ class CropSampler:
             ]
         )
         indices = np.searchsorted(self.cumulative_weights[:-1], quantiles, "right")
-        starts = _compute_crop_starts(self.frame_counts[indices], rng.random(count))
+        starts = _compute_crop_starts(
+            self.speech_spans[indices], self.frame_counts[indices], rng.random(count)
+        )
         device = self.corpus.device
         positions = upload_tensor(torch.from_numpy(np.stack([indices, starts])), device)
         crops = self.corpus.gather_crops(positions[0], positions[1], degraded_count)
@@ -131,10 +145,13 @@ def _compute_excerpt_statistics(features: AudioFeatures, rng: np.random.Generato
     return compute_speaker_statistics(features.input_mel[span], features.pitch[span])
 
 
-def _compute_crop_starts(frame_counts: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Map `positions` in [0, 1) to each crop's first frame, which may be negative."""
-    ends = np.maximum(frame_counts - CROP_FRAMES + START_MARGIN_FRAMES, 1)
-    starts = (positions * (ends + START_MARGIN_FRAMES)).astype(np.int64) - START_MARGIN_FRAMES
+def _compute_crop_starts(
+    spans: np.ndarray, frame_counts: np.ndarray, positions: np.ndarray
+) -> np.ndarray:
+    """Map `positions` in [0, 1) of (crops, 2) `spans` to first frames, which may be negative."""
+    ends = np.maximum(spans[:, 1] - spans[:, 0] - CROP_FRAMES + START_MARGIN_FRAMES, 1)
+    offsets = (positions * (ends + START_MARGIN_FRAMES)).astype(np.int64) - START_MARGIN_FRAMES
+    starts = spans[:, 0] + offsets
     last_starts = frame_counts + MAX_PADDING_FRAMES - CROP_FRAMES
     return np.maximum(np.minimum(starts, last_starts), -MAX_PADDING_FRAMES)
 
@@ -147,7 +164,7 @@ def _equalize_in_place(mel: Tensor, speaker_statistics: Tensor, equalization: Te
 
 
 def collate_babble(rng: np.random.Generator, results: Sequence[SynthesisResult]) -> BabbleCrops:
-    """Stack babble, with random equalization and a noise floor as in a quiet recording."""
+    """Stack synthetic speech, with random equalization and a quiet recording's noise floor."""
     count = len(results)
     mel = stack_as_float32([result.observation for result in results])
     mel = mel + sample_equalization(rng, count, BABBLE_EQUALIZATION_STD)
@@ -158,13 +175,15 @@ def collate_babble(rng: np.random.Generator, results: Sequence[SynthesisResult])
     controls = stack_as_float32([result.controls for result in results])
     pitch = controls[..., ControlColumn.PITCH]
     statistics = compute_speaker_statistics(input_mel.numpy(), pitch.numpy())
+    unlabeled = np.full(mel.shape[1], UNLABELED)
+    phones = [unlabeled if result.labels is None else result.labels for result in results]
     return BabbleCrops(
         input_mel=input_mel,
         pitch=pitch,
         speaker_statistics=torch.from_numpy(statistics),
         target_voices=stack_as_float32([result.constants for result in results]),
         target_controls=controls,
-        phones=torch.from_numpy(np.array([result.labels for result in results], np.int64)),
+        phones=torch.from_numpy(np.array(phones, np.int64)),
     )
 
 

@@ -1,6 +1,7 @@
 import dataclasses
 import itertools
 import json
+from collections import Counter
 from unittest import mock
 
 import numpy as np
@@ -8,13 +9,16 @@ import pytest
 import torch
 from torch import nn
 
+from learner.alignment.ipa_words import IpaWord
 from learner.corpus.clips import read_clips
 from learner.corpus.dataset import Dataset
+from learner.corpus.examples import LabelerTargets
 from learner.labelers import encoder
 from learner.labelers.fitting import standardize_sensors
 from learner.labelers.labeling import attach_labelers
 from learner.labelers.regression import Moments, fit_principal_components, fit_ridge
 from learner.labelers.tract_length import TractLengthLabeler, mask_formants
+from learner.labelers.transcripts import apply_transcript
 from learner.methods.registry import build_objective
 from learner.nn.articulatory_model import TractColumn
 from learner.nn.postures import CoarticulationModel
@@ -23,6 +27,7 @@ from tests.helpers.cli import run_cli
 from tests.helpers.ema_corpus import encode_spectrogram, write_ema_corpus
 from tests.helpers.trainers import make_config
 from trm.errors import InputError
+from trm.phonological_features import get_english_feature_matrix, get_feature_vector
 from trm.postures import PHONES
 
 
@@ -138,8 +143,8 @@ def test_ema_guided_run_learns_sensors_and_resumes(ema_directory, tmp_path, monk
     lines = (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines]
     assert [row["iteration"] for row in rows] == [0, 1, 2, 3, 4]
-    for key in ("sensor_loss", "component_loss", "measured_posture_loss", "frame_length_loss"):
-        assert rows[4][key] < rows[1][key]
+    for name in ("sensor", "component", "measured_posture", "frame_length", "phone_features"):
+        assert rows[4][f"{name}_loss"] < rows[1][f"{name}_loss"]
 
 
 def test_corpus_without_ema_is_refused(clips_directory):
@@ -155,3 +160,50 @@ def test_encoder_features_do_not_depend_on_the_batch():
     alone = encoder.encode_waveforms(waveforms[1:], torch.device("cpu"))
     assert batched.shape == (2, 24, 1536)
     torch.testing.assert_close(batched[1:], alone, atol=0.05, rtol=0.05)
+
+
+def test_clips_with_nasal_vowels_stay_in_the_window(clips_directory):
+    (clip,) = read_clips([clips_directory / "00.wav"])
+    clips = [dataclasses.replace(clip, digest=f"{index:03}") for index in range(80)]
+    clips[40] = dataclasses.replace(clips[40], ipa_words=[IpaWord("bom", ("b", "õ"))])
+    clips[41] = dataclasses.replace(clips[41], ipa_words=[IpaWord("bon", ("b", "o", "n"))])
+    label_clips = mock.Mock(side_effect=InterruptedError)
+    dataset = Dataset(clips, [], label_clips=label_clips)
+    counts = Counter()
+    for iteration in range(30):
+        with pytest.raises(InterruptedError):
+            dataset.load_training_examples(dataset.estimate_memory_bytes(1000) / 4e6, iteration)
+        counts.update(clip.digest for clip in label_clips.call_args.args[0])
+    assert len(counts) == len(clips) and counts["040"] == 30 and counts["041"] < 10
+
+
+def hear_as_english(phones):
+    """Return the targets and the radii of labelers that are sure of `phones`, 16 frames each."""
+    probabilities = make_probabilities(phones, frames_each=16)
+    radii = CoarticulationModel(state_count=1)(probabilities[None])[0].numpy()
+    targets = LabelerTargets(
+        **dict.fromkeys(["closures", "components", "length_cm"]),
+        sensors=np.zeros((len(radii), 12)),
+        tract_radii=radii,
+        phone_probabilities=probabilities.numpy(),
+        phone_features=probabilities.numpy() @ get_english_feature_matrix()[:, 0],
+        formants_hz=np.ones((len(radii), 3)),
+    )
+    return targets, radii
+
+
+def test_transcript_rounds_and_nasalizes_vowels_that_were_heard_as_english():
+    heard, radii = hear_as_english("pau s iy s aa s pau")
+    targets = apply_transcript(heard, radii, [IpaWord("susans", ("s", "y", "s", "ɑ̃", "s"))])
+    rounded_frame, nasal_frame = 40, 72
+    lip_radii, velum_radii = targets.tract_radii[:, -2:].T
+    assert lip_radii[rounded_frame] < 0.55 and velum_radii[rounded_frame] < 0.05
+    assert lip_radii[nasal_frame] > 1.3 and velum_radii[nasal_frame] > 0.6
+    assert targets.sensors[rounded_frame, 0] > 1 and abs(targets.sensors[nasal_frame, 0]) < 0.1
+    np.testing.assert_array_equal(targets.phone_features[nasal_frame], get_feature_vector("ɑ̃"))
+    assert np.isnan(targets.formants_hz[[rounded_frame, nasal_frame], 0]).tolist() == [False, True]
+
+
+def test_transcript_of_another_sentence_changes_no_target():
+    heard, radii = hear_as_english("pau s iy s aa s pau")
+    assert apply_transcript(heard, radii, [IpaWord("mumum", tuple("mumum"))]) is heard

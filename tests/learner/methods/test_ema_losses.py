@@ -81,3 +81,11 @@ def test_frication_belongs_to_fricatives(phone, volume_db, penalized):
     probabilities = torch.eye(len(PHONES))[PHONES.index(phone)].expand(1, 4, -1)
     losses = EmaGuidance(8).compute_frication_losses(controls, probabilities)
     assert {name for name, loss in losses.items() if loss > 1e-6} == penalized
+
+
+@pytest.mark.parametrize(("phone", "expected_db"), [("s", 15), ("hh", 0), ("aa", 0)])
+def test_loud_aspiration_is_penalized_only_in_oral_fricatives(phone, expected_db):
+    controls = torch.tensor(trm.make_controls(4, aspiration_volume=45)[None]).float()
+    probabilities = torch.eye(len(PHONES))[PHONES.index(phone)].expand(1, 4, -1)
+    losses = EmaGuidance(8).compute_frication_losses(controls, probabilities)
+    assert losses["stray_aspiration"] == expected_db

@@ -102,3 +102,10 @@ def test_labeler_targets_follow_the_source_frames_and_the_formant_scale():
     torch.testing.assert_close(targets.mask, (expected_frames >= 100).float())
     torch.testing.assert_close(targets.sensors * targets.mask, expected_frames * targets.mask)
     torch.testing.assert_close(targets.formants_hz, 2 * targets.sensors)
+
+
+def test_long_silence_around_the_speech_is_not_sampled():
+    example = make_flat_example(np.arange(1.0, 1001))
+    example.features.is_voiced[:400] = example.features.is_voiced[600:] = False
+    frames = sample_crops([example], 400).pitch - 1
+    assert 400 - CROP_FRAMES < frames.min() < 350 and 650 < frames.max() < 600 + CROP_FRAMES
