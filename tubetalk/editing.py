@@ -15,6 +15,7 @@ from tubetalk.formats.tables import DECIMALS
 from tubetalk.tracks.acoustic_variables import (
     apply_edit_to_f0,
     apply_edit_to_formants,
+    compute_resonances,
     fill_formants,
 )
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, CHANNEL_INDEX, move_sensors, stack_radii
@@ -115,7 +116,7 @@ def sample_tracks(tracks: np.ndarray, positions: np.ndarray) -> np.ndarray:
 def fill_table_formants(formants_hz: np.ndarray, table: TrackTable) -> np.ndarray:
     """Return the (frames, 3) `formants_hz` of `table` without NaN, by `fill_formants`."""
     parts = (formants_hz[frames] for frames in table.stretch_slices)
-    return np.concatenate(list(map(fill_formants, parts, table.stretches)))
+    return np.concatenate(list(map(fill_formants, parts, map(compute_resonances, table.stretches))))
 
 
 def _apply_to_stretches(

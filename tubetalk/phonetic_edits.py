@@ -52,7 +52,7 @@ ROUNDED_LIP_RATIO = POSTURES["uw"].radii_cm[-1] / POSTURES["iy"].radii_cm[-1]
 INTERPOLATION_OFFSET = 0.05
 PLACE_SEARCH_STEP_COUNT = 33
 # Two estimates of the tract's length that differ by less are taken to be of one speaker.
-SAME_SPEAKER_LOG_RATIO = 0.1
+SAME_SPEAKER_LOG_RATIO = 0.06
 
 
 def get_span_seconds(table: TrackTable, span: Span, name: str = "span") -> tuple[float, float]:
@@ -129,7 +129,7 @@ def compute_rounding_targets(table: TrackTable, amount: float) -> Tracks:
 def compute_constriction_targets(
     table: TrackTable, constriction: Constriction, degree_cm: float | None, place_cm: float | None
 ) -> Tracks:
-    """Return the radii that give a constriction this narrowest diameter and distance to the lips."""
+    """Return the radii of a constriction with this diameter and distance from the lips."""
     _check_choice("constriction", constriction, CONSTRICTION_REGIONS)
     if degree_cm is None and place_cm is None:
         raise InputError("`degree_cm` and `place_cm` are both None: pass at least one")
@@ -197,15 +197,22 @@ def sample_movements(
 
 
 def estimate_formant_scale(table: TrackTable, other: TrackTable) -> float:
-    """Return the factor that brings the formants of `other` to the speaker of `table`."""
-    log_ratio = _estimate_log_length(other) - _estimate_log_length(table)
-    return 1.0 if abs(log_ratio) < SAME_SPEAKER_LOG_RATIO else math.exp(log_ratio)
+    """Return the factor that brings the formants of `other` to the speaker of `table`.
+
+    A word's tube length is noisy, and pitch varies within a speaker, so both have to differ.
+    """
+    log_ratios = np.log(_estimate_lengths(other) / _estimate_lengths(table))
+    if log_ratios.prod() <= 0 or abs(log_ratios).min() < SAME_SPEAKER_LOG_RATIO:
+        return 1.0
+    return math.exp(log_ratios.mean())
 
 
-def _estimate_log_length(table: TrackTable) -> float:
+def _estimate_lengths(table: TrackTable) -> np.ndarray:
+    """Return the tube's length in cm, and the length that is typical of its pitch."""
     is_voiced = table["voiced"] | ~table["voiced"].any()
     pitch = np.median(table["pitch"][is_voiced])
-    return math.log(np.interp(pitch, REFERENCE_PITCHES, REFERENCE_LENGTHS_CM))
+    typical_length_cm = np.interp(pitch, REFERENCE_PITCHES, REFERENCE_LENGTHS_CM)
+    return np.array([np.median(table["length"]), typical_length_cm])
 
 
 def _check_choice(name: str, value: str, choices: Collection[str]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.fft import irfft, rfft
 
 from learner.audio.mel import FRAME_RATE
+from tubetalk.rendering.native_audio import NativeAudio
 
 MIN_FFT_SECONDS = 0.06  # two frame periods of output, and the impulse response
 
@@ -20,16 +21,16 @@ def get_fft_size(sample_rate: float) -> int:
 
 def add_filtered_frames(
     output: np.ndarray,
-    samples: np.ndarray,
-    sample_rate: float,
+    audio: NativeAudio,
     frame_indices: np.ndarray,
     log_gains: np.ndarray,
 ) -> None:
-    """Add to `output` the change that each frame's filter makes to the (samples,) `samples`.
+    """Add to `output` the change that each frame's filter makes to the (samples,) `audio`.
 
     `log_gains` is (frames, FFT bins) natural logarithms. A frame changes only the samples between
     the centers of the two adjacent frames.
     """
+    samples, sample_rate = audio
     fft_size, hop_length = get_fft_size(sample_rate), sample_rate / FRAME_RATE
     cepstra = irfft(log_gains.astype(np.float32), fft_size)
     cepstra[:, 1 : fft_size // 2] *= 2
@@ -37,12 +38,12 @@ def add_filtered_frames(
     responses = np.exp(rfft(cepstra)) - 1
 
     # Overlap-save: each block ends with its frame's output, and the rest is the filter's history.
-    centers = frame_indices * hop_length
-    positions = np.ceil(centers + hop_length).astype(int)[:, None] + np.arange(-fft_size, 0)
+    centers = frame_indices[:, None] * hop_length
+    positions = np.ceil(centers + hop_length).astype(int) + np.arange(-fft_size, 0)
     is_inside = (positions >= 0) & (positions < len(samples))
-    blocks = samples.take(positions, mode="clip") * is_inside
-    changes = irfft(rfft(blocks) * responses, fft_size)
-    for center, block_positions, change, has_sample in zip(centers, positions, changes, is_inside):
-        is_output = has_sample & (block_positions > center - hop_length)
-        offsets = (block_positions[is_output] - center) / hop_length
-        output[block_positions[is_output]] += change[is_output] * np.cos(np.pi / 2 * offsets) ** 2
+    changes = irfft(rfft(samples.take(positions, mode="clip") * is_inside) * responses, fft_size)
+    tail = np.s_[:, -math.ceil(2 * hop_length) :]
+    offsets = (positions[tail] - centers) / hop_length
+    is_output = is_inside[tail] & (offsets > -1)
+    faded = changes[tail] * np.cos(np.pi / 2 * offsets, dtype=np.float32) ** 2
+    np.add.at(output, positions[tail][is_output], faded[is_output])

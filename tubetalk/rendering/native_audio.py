@@ -65,7 +65,7 @@ def _convert_to_floats(samples: np.ndarray) -> np.ndarray:
 
 
 def _compute_error(channel: NativeAudio, recording: np.ndarray) -> float:
-    """Return the energy of the difference at 16 kHz, without DC. It is infinite if lengths differ."""
+    """Return the energy of the difference at 16 kHz, without DC; inf if the lengths differ."""
     centered = channel._replace(samples=channel.samples - channel.samples.mean())
     samples = centered.resample(SAMPLE_RATE).samples
     if abs(len(samples) - len(recording)) > MAX_LENGTH_ERROR_SAMPLES:

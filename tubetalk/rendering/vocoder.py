@@ -1,4 +1,4 @@
-"""Spectral envelopes, and changes of pitch and tempo, by the WORLD vocoder (Morise et al., 2016)."""
+"""Spectral envelopes, and changes of pitch and tempo, by the WORLD vocoder."""
 
 import math
 
@@ -34,13 +34,14 @@ def change_prosody(
     """Return `audio` with the duration and the pitch of `edited_f0_hz`.
 
     `f0_hz` has the frames of `audio`, and the other two have those of the output. Unless the
-    frame counts differ, only the frames of `is_edited` are synthesized.
+    frame counts differ, only the voiced frames of `is_edited`, and their neighbors, are synthesized.
     """
     tempo_factor = len(f0_hz) / len(edited_f0_hz)
     source = audio.resample(max(round(audio.sample_rate), MIN_SAMPLE_RATE))
     hop_length = audio.sample_rate / FRAME_RATE
     if tempo_factor == 1:
         output = audio.samples.copy()
+        is_edited = binary_dilation(is_edited & np.isfinite(f0_hz))
     else:
         output = np.zeros(round(len(audio.samples) / tempo_factor), np.float32)
         is_edited = np.ones(len(edited_f0_hz), bool)

@@ -8,6 +8,7 @@ from learner.audio.formants import measure_formants
 from learner.audio.pitch import semitones_to_hz
 from trm.babble import REFERENCE_LENGTHS_CM, REFERENCE_PITCHES
 from trm.formants import compute_formants
+from trm.parameters import ControlColumn
 from trm.utterance import Utterance
 
 FORMANT_NAMES = ("F1", "F2", "F3")
@@ -20,6 +21,8 @@ VOICING_RANGE_DB = 25  # an edited glottal volume this far below its maximum is 
 # The tube's rigid walls let F1 fall to 0 Hz in a closure. Soft walls keep a man's near 200 Hz,
 # which is this fraction of his tube's sample rate.
 CLOSED_F1_FRACTION = 0.01
+UNIFORM_TUBE_FRACTIONS = (0.025, 0.075, 0.125)
+MIN_RESONANT_RADIUS_CM = 0.05  # below it, F1 can turn into two real poles
 MAX_FILL_RATIO = 1.25
 
 
@@ -32,8 +35,16 @@ def measure_segment_formants(
 ) -> np.ndarray:
     """Return the (frames, 3) formants in Hz of one segment's `samples`, which have no hum.
 
-    Without `ceiling_hz`, the analysis ceiling follows the tube's length, moved halfway to the
-    length that is typical of its pitch: the two estimates have largely separate errors.
+    Without `ceiling_hz`, the analysis ceiling follows `estimate_analysis_length`.
+    """
+    length_cm = estimate_analysis_length(utterance, is_voiced)
+    return measure_formants(samples, is_voiced, length_cm, tube_formants_hz, ceiling_hz)
+
+
+def estimate_analysis_length(utterance: Utterance, is_voiced: np.ndarray) -> float:
+    """Return the tube's length in cm, moved halfway to the length that is typical of its pitch.
+
+    The two estimates have largely separate errors.
     """
     length_cm = float(utterance["length"])
     if is_voiced.any():
@@ -41,7 +52,7 @@ def measure_segment_formants(
         typical_length_cm = np.interp(median_pitch, REFERENCE_PITCHES, REFERENCE_LENGTHS_CM)
         correction = np.sqrt(typical_length_cm / length_cm)
         length_cm *= np.clip(correction, 1 / MAX_LENGTH_CORRECTION, MAX_LENGTH_CORRECTION)
-    return measure_formants(samples, is_voiced, length_cm, tube_formants_hz, ceiling_hz)
+    return length_cm
 
 
 def apply_edit_to_f0(f0_hz: np.ndarray, original: Utterance, edited: Utterance) -> np.ndarray:
@@ -63,32 +74,33 @@ def apply_edit_to_formants(
     formants_hz: np.ndarray, original: Utterance, edited: Utterance
 ) -> np.ndarray:
     """Return a segment's (frames, 3) formants, scaled as the edit scales the tube's resonances."""
-    return formants_hz * compute_formant_ratios(original, edited)
+    return formants_hz * (compute_resonances(edited) / compute_resonances(original))
 
 
-def compute_formant_ratios(original: Utterance, edited: Utterance) -> np.ndarray:
-    """Return the (frames, 3) factors by which an edit scales the tube's resonances."""
-    return np.nan_to_num(_compute_resonances(edited) / _compute_resonances(original), nan=1)
+def compute_resonances(utterance: Utterance) -> np.ndarray:
+    """Return the tube's (frames, 3) F1 to F3 in Hz, made continuous through closures.
+
+    One that is too broad to find is a uniform tube's.
+    """
+    controls = utterance.controls.copy()
+    radii = controls[:, ControlColumn.ORAL_RADII]
+    np.maximum(radii, MIN_RESONANT_RADIUS_CM, out=radii)
+    fractions = compute_formants(Utterance(utterance.voice, controls)) / utterance.tube_rate
+    fractions = np.where(np.isnan(fractions), UNIFORM_TUBE_FRACTIONS, fractions)
+    return np.maximum(fractions, CLOSED_F1_FRACTION) * utterance.tube_rate
 
 
-def fill_formants(formants_hz: np.ndarray, utterance: Utterance) -> np.ndarray:
-    """Return a segment's (frames, 3) formants, with the tube's resonances in place of NaN.
+def fill_formants(formants_hz: np.ndarray, resonances_hz: np.ndarray) -> np.ndarray:
+    """Return a segment's (frames, 3) formants, with the tube's `resonances_hz` in place of NaN.
 
     Those are scaled by the ratio of the speaker's to the tube's in the nearest measured frames.
     """
-    neutral_hz = np.arange(1, 2 * len(FORMANT_NAMES), 2) * utterance.tube_rate / 40
-    filled_hz = _compute_resonances(utterance)
-    filled_hz = np.where(np.isnan(filled_hz), neutral_hz, filled_hz)
+    filled_hz = resonances_hz.copy()
     for track_hz, measured_hz in zip(filled_hz.T, formants_hz.T, strict=True):
         if len(indices := np.flatnonzero(np.isfinite(measured_hz))):
             ratios = (measured_hz / track_hz)[indices].clip(1 / MAX_FILL_RATIO, MAX_FILL_RATIO)
             track_hz *= np.interp(np.arange(len(track_hz)), indices, ratios)
     return np.where(np.isfinite(formants_hz), formants_hz, filled_hz)
-
-
-def _compute_resonances(utterance: Utterance) -> np.ndarray:
-    """Return the tube's (frames, 3) resonances in Hz, no lower than a real closed tract's."""
-    return np.maximum(compute_formants(utterance), CLOSED_F1_FRACTION * utterance.tube_rate)
 
 
 def parse_columns(
