@@ -1,6 +1,8 @@
 """Word and IPA phone intervals from a transcript in any language, of any length."""
 
 import bisect
+import itertools
+import random
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -28,9 +30,10 @@ MAX_CHUNK_FRAMES = 30 * FRAME_RATE
 UNTRANSCRIBED_SCORE = -5.0
 MIN_UNTRANSCRIBED_FRAMES = 20
 # Noise, or another model, lowers the score of any transcript. One below CERTAIN_SCORE is therefore
-# accepted if its score is at most this fraction of that of its phones in reverse order.
+# accepted if its score is at most this fraction of the mean score of its shuffled phones.
 CERTAIN_SCORE = -2.5
-MAX_REVERSED_SCORE_RATIO = 0.8
+MAX_SHUFFLED_SCORE_RATIO = 0.82
+SHUFFLE_COUNT = 5
 
 
 def align_ipa_utterances(
@@ -45,7 +48,7 @@ def align_ipa_utterances(
     """
     words: list[Interval] = []
     phones: list[Interval] = []
-    errors: list[AlignmentError] = []
+    errors: list[str] = []
     guessed_words = {}
     for utterance in sorted(utterances, key=lambda each: each.start):
         speaker = utterance.turns[0].speaker
@@ -53,7 +56,7 @@ def align_ipa_utterances(
         try:
             ipa_words, speakers = _convert_utterance(utterance, dictionary)
         except LanguageError as error:
-            errors.append(error)
+            errors.append(str(error))
             phones.append(span._replace(label=UNTRANSCRIBED_LABEL))
             continue
         guessed_words |= {
@@ -69,10 +72,8 @@ def align_ipa_utterances(
             if alignment is None:
                 text = " ".join(word.text for word in ipa_words[word_span][:QUOTED_WORD_COUNT])
                 errors.append(
-                    AlignmentError(
-                        f"the transcript does not match the audio after {chunk.start:g} s, "
-                        f"from the words {text!r}"
-                    )
+                    f"the transcript does not match the audio after {chunk.start:g} s, "
+                    f"from the words {text!r}"
                 )
                 phones.append(chunk._replace(label=UNTRANSCRIBED_LABEL))
                 continue
@@ -83,9 +84,22 @@ def align_ipa_utterances(
             phones += _shift_into_chunk(new_phones, chunk_frames[0], chunk)
     if not words:
         text = " ".join(turn.text for utterance in utterances for turn in utterance.turns)
-        raise errors[0] if errors else AlignmentError(f"the transcript has no words: {text!r:.60}")
+        raise AlignmentError(errors[0] if errors else f"the transcript has no words: {text!r:.60}")
     phones = merge_phone_tiers((each for each in phones if each.start < each.end), duration_seconds)
-    return Alignment(sorted(words), phones, guessed_words, list(map(str, errors)))
+    return Alignment(sorted(words), phones, guessed_words, errors)
+
+
+def check_pronunciations(utterances: Sequence[Utterance], dictionary: UserDictionary) -> None:
+    """Raise LanguageError if each of `utterances` has a word without a pronunciation."""
+    errors = []
+    for utterance in utterances:
+        try:
+            _convert_utterance(utterance, dictionary)
+            return
+        except LanguageError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 def align_clip(probabilities: np.ndarray, words: Sequence[IpaWord]) -> FeatureAlignment | None:
@@ -97,9 +111,20 @@ def align_clip(probabilities: np.ndarray, words: Sequence[IpaWord]) -> FeatureAl
         alignment = _align_words(probabilities, words) or alignment
     if alignment.score >= CERTAIN_SCORE:
         return alignment
-    reversed_words = [word._replace(phones=word.phones[::-1]) for word in reversed(words)]
-    decoy = _align_words(probabilities, reversed_words) or alignment
-    return alignment if alignment.score >= MAX_REVERSED_SCORE_RATIO * decoy.score else None
+    rng = random.Random(0)
+    decoys = [
+        _align_words(probabilities, _shuffle_phones(words, rng)) for _ in range(SHUFFLE_COUNT)
+    ]
+    decoy_score = np.mean([(decoy or alignment).score for decoy in decoys])
+    return alignment if alignment.score >= MAX_SHUFFLED_SCORE_RATIO * decoy_score else None
+
+
+def _shuffle_phones(words: Sequence[IpaWord], rng: random.Random) -> list[IpaWord]:
+    phones = [phone for word in words for phone in word.phones]
+    shuffled = iter(rng.sample(phones, len(phones)))
+    return [
+        IpaWord(each.text, tuple(itertools.islice(shuffled, len(each.phones)))) for each in words
+    ]
 
 
 def _align_words(

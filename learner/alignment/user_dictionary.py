@@ -120,6 +120,8 @@ def _read_rows(path: Path) -> list[_Row]:
             continue
         if not (entry := _ENTRY.fullmatch(line)):
             raise InputError(f"{path}, line {line_number}: {line!r:.60} has no phones")
+        if entry[1].lower() in _HEADER_WORDS and entry[2].lower() == "word":
+            raise InputError(f"{path}, line {line_number}: the column word must come first")
         for variant in re.sub('^"(.*)"$', r"\1", entry[2]).split(","):
             if (
                 variant.lower() not in _HEADER_WORDS

@@ -6,7 +6,7 @@ import numpy as np
 
 from learner.alignment.feature_alignment import compute_log_likelihoods
 from learner.alignment.forced_alignment import Alignment
-from learner.alignment.ipa_alignment import align_ipa_utterances
+from learner.alignment.ipa_alignment import align_ipa_utterances, check_pronunciations
 from learner.alignment.user_dictionary import UserDictionary
 from learner.alignment.utterances import Utterance
 from learner.audio.mel import SAMPLE_RATE
@@ -33,6 +33,7 @@ def align_ipa_blocks(
     utterances: Sequence[Utterance],
 ) -> Alignment:
     """Align `utterances`, in `dictionary.language`, with (samples,) blocks at 16 kHz."""
+    check_pronunciations(utterances, dictionary)  # first, so that `blocks` can still be recognized
     probabilities = [np.zeros((0, len(FEATURE_NAMES)), np.float32)]
     sample_count = 0
     for start_index, samples in iterate_segments(blocks):

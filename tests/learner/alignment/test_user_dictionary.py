@@ -20,7 +20,7 @@ def test_every_format_gives_the_same_pronunciations(tmp_path, content):
     assert entries == {"data": [("D", "EY1", "T", "AH0"), ("D", "AE1", "T", "AH0")]}
 
 
-@pytest.mark.parametrize("line", ["data", "data D QX1"])
+@pytest.mark.parametrize("line", ["data", "data D QX1", "phones,word"])
 def test_invalid_entry_is_named(tmp_path, line):
     (tmp_path / "words.dict").write_text(f"tea T IY1\n{line}")
     with pytest.raises(InputError, match="words.dict, line 2"):

@@ -63,6 +63,12 @@ def test_common_voice_needs_no_option(recording):
     assert set(table.label_source) == {"aligned"}
 
 
+def test_corpus_language_without_a_voice_is_recognized(recording, capsys):
+    (recording.parent.parent / "validated.tsv").write_text("path\tsentence\tlocale\na\tAzul\tkab")
+    assert align_in_place(recording) == PHONES
+    assert "no usable voice" in "".join(capsys.readouterr())
+
+
 @pytest.mark.parametrize("labels", ["ʁ y ʈʰ ɔ̃ ɲ r ts", "R y t`_h O~ J 4 ts"])
 def test_own_textgrid_has_manners_and_gestures(recording, labels):
     tier = [Interval(n / 10, (n + 1) / 10, label) for n, label in enumerate(labels.split())]
