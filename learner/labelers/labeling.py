@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from learner.alignment.layouts import get_speaker_directory
 from learner.audio.mel import FRAME_RATE, SAMPLE_RATE
+from learner.audio.voice_activity import detect_speech
 from learner.corpus.clips import Clip
 from learner.corpus.dataset import Dataset
 from learner.corpus.splits import shuffle_items
@@ -24,7 +25,7 @@ from trm.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-LABELER_VERSION = 2  # increment whenever the labelers' targets would change
+LABELER_VERSION = 3  # increment whenever the labelers' targets would change
 # The encoder's features take 0.55 GB an hour, in memory and in the cache.
 MAX_FITTING_FRAMES_PER_SOURCE = 2 * 3600 * FRAME_RATE
 CPU = torch.device("cpu")
@@ -120,7 +121,9 @@ def _load_labeled_clips(
     labeled_clips = []
     for clip in clips:
         encoded, measurements = analysis.read_cached_analyses([clip], device)
-        states = get_state_labels(*clip.label_frames())
+        samples = clip.read_samples()
+        is_speech = detect_speech(samples, clip.load_features(samples).is_voiced)
+        states = get_state_labels(clip.intervals, is_speech)
         labeled_clips.append(
             LabeledClip(encoded[0], measurements[0], states, sensors.get(clip.digest))
         )

@@ -21,7 +21,7 @@ from trm.phonological_features import FEATURE_NAMES, get_feature_vector
 POSTURE_CORRECTION_FRACTIONS = (0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 1)
 # A closure is heard well in any language, and the alignment does not time its release.
 UNCORRECTED_MANNERS = ("stop", "nasal", "pause")
-ROUNDING_Z_SCORES = {"ul_x": 1.3, "ll_x": 1.3}  # about the labeler's /u/ less its /i/
+ROUNDING_Z_SCORES = {"ul_x": 1.6, "ll_x": 1.0}  # about the labeler's /u/ less its /i/
 
 _SYLLABIC, _NASAL, _ROUND = map(FEATURE_NAMES.index, ("syllabic", "nasal", "round"))
 

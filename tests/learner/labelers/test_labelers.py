@@ -16,9 +16,11 @@ from learner.corpus.examples import LabelerTargets
 from learner.labelers import encoder
 from learner.labelers.fitting import standardize_sensors
 from learner.labelers.labeling import attach_labelers
+from learner.labelers.phones import STATE_COUNT, get_state_labels
 from learner.labelers.regression import Moments, fit_principal_components, fit_ridge
 from learner.labelers.tract_length import TractLengthLabeler, mask_formants
 from learner.labelers.transcripts import apply_transcript
+from learner.labels.intervals import Interval
 from learner.methods.registry import build_objective
 from learner.nn.articulatory_model import TractColumn
 from learner.nn.postures import CoarticulationModel
@@ -207,3 +209,11 @@ def test_transcript_rounds_and_nasalizes_vowels_that_were_heard_as_english():
 def test_transcript_of_another_sentence_changes_no_target():
     heard, radii = hear_as_english("pau s iy s aa s pau")
     assert apply_transcript(heard, radii, [IpaWord("mumum", tuple("mumum"))]) is heard
+
+
+def test_consonant_that_was_aligned_over_a_silence_does_not_label_it():
+    intervals = [Interval(0, 1, "HH"), Interval(1, 1.5, "AA1"), Interval(1.5, 1.6, "HH")]
+    is_speech = (np.arange(200) >= 76) & (np.arange(200) < 124)
+    states = get_state_labels(intervals, is_speech)
+    phones = [PHONES[state // STATE_COUNT] if state >= 0 else None for state in states]
+    assert [phones[frame] for frame in (20, 70, 100, 126, 180)] == ["pau", None, "aa", "hh", "pau"]
