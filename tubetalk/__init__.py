@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tubetalk.shipped import SHIPPED_MODEL as SHIPPED_MODEL
 from tubetalk.shipped import SHIPPED_MODELS as SHIPPED_MODELS
@@ -11,7 +11,7 @@ from tubetalk.shipped import UNGUIDED_MODEL as UNGUIDED_MODEL
 from tubetalk.shipped import find_model_path
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
     import torch
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from learner.simulation.protocol import ForwardProcess as ForwardProcess
     from learner.simulation.protocol import ParameterSpec as ParameterSpec
     from tubetalk.audio_input import Audio
-    from tubetalk.feedback.comparison import Comparison
+    from tubetalk.feedback.records import Comparison
+    from tubetalk.feedback.summary import PhoneSummary
     from tubetalk.model import Model
     from tubetalk.result import Result
 
@@ -54,29 +55,55 @@ def load_process_model(model: str | os.PathLike[str]) -> "ProcessModel":
 
 
 def compare(
-    reference: "Audio | Result",
-    learner: "Audio | Result",
+    reference: "Audio | Result | Sequence[Audio | Result]",
+    learner: "Audio | Result | Sequence[Audio | Result]",
     sample_rate: float | None = None,
     *,
     model: "Model | None" = None,
+    text: str | None = None,
+    language: str | None = None,
     phones: "Sequence[Interval] | None" = None,
     words: "Sequence[Interval]" = (),
     channel: int | None = None,
-) -> "Comparison":
-    """Score each phone of `learner` against `reference`, a speaker saying the same words.
+) -> "Comparison | list[Comparison]":
+    """Score each phone of `learner` against native speakers, and return a `Comparison`.
 
     Args:
-        reference, learner: a path, samples at `sample_rate` Hz, or a result of `model`.
-        model: by default, the shipped model.
-        phones: of the reference. By default they come from the labels or transcript beside it,
-            or else from the model's phone recognition.
-        words: of the reference, to name in the feedback if `phones` is given.
+        reference: a speaker who says the words: a path, samples at `sample_rate` Hz, or a result
+            of `model`. A list has several speakers.
+        learner: an attempt, in the same forms. A list of attempts gives a list of comparisons.
+        model: inverts the recordings; by default, the shipped model, which always scores them.
+        text: the words. By default they come from the labels, the transcript or the file name of
+            the first reference. If they are unknown, there is no advice.
+        language: the code of the text's language, such as "fr". The default is English.
+        phones: of the first reference, in place of `text`.
+        words: of the first reference, to name in the feedback if `phones` is given.
         channel: the channel that holds the speech, counted from 1.
     """
-    from tubetalk.feedback.comparison import compare_recordings
+    from tubetalk.audio_input import is_audio_list
+    from tubetalk.feedback.comparison import compare_attempt
+    from tubetalk.feedback.exercise import prepare_exercise
 
-    model = model or load()
-    return compare_recordings(model, reference, learner, sample_rate, phones, words, channel)
+    exercise = prepare_exercise(
+        model or load(),
+        reference if is_audio_list(reference) else [cast("Audio", reference)],
+        sample_rate,
+        text=text,
+        language=language,
+        phones=phones,
+        words=words,
+        channel=channel,
+    )
+    if is_audio_list(learner):
+        return [compare_attempt(exercise, each, sample_rate, channel) for each in learner]
+    return compare_attempt(exercise, cast("Audio", learner), sample_rate, channel)
+
+
+def summarize_session(comparisons: "Iterable[Comparison]") -> "list[PhoneSummary]":
+    """Return one row for each phone of `comparisons`, the most often flagged first."""
+    from tubetalk.feedback import summary
+
+    return summary.summarize_session(comparisons)
 
 
 def read(table: str | os.PathLike[str]) -> "Result":

@@ -13,15 +13,15 @@ SHIPPED_MODELS = {path.stem: path for path in (SHIPPED_MODEL, UNGUIDED_MODEL, ST
 GRAPH_DIRECTORY = ASSET_DIRECTORY / "graphs"
 SENSOR_MAP_PATH = ASSET_DIRECTORY / "sensor_map.json"
 THRESHOLDS_PATH = ASSET_DIRECTORY / "thresholds.json"
+NATIVE_SPEAKERS_PATH = ASSET_DIRECTORY / "native_speakers.npz"
 
-# A phone class has the native RMS of each measure, and the limits of "quality" and "duration".
 # The row "words" has the highest "mismatch" at which two recordings are the same words.
 Thresholds = dict[str, dict[str, float]]
 
 
 @functools.cache
 def read_thresholds() -> Thresholds:
-    """Return the table of native speakers' variation, as the shipped model measures it."""
+    """Return the limits of aligning two recordings, as the shipped model measures them."""
     return json.loads(THRESHOLDS_PATH.read_text(encoding="utf-8"))
 
 

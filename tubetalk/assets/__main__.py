@@ -3,6 +3,7 @@
 import logging
 import sys
 import typing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,22 +17,24 @@ from learner.storage.model_file import read_model_file, write_model_file
 from learner.training.device_check import select_device
 from trm.errors import InputError
 from tubetalk import shipped
-from tubetalk.assets.native_pairs import load_readings, load_words
+from tubetalk.assets.hillenbrand import list_words
+from tubetalk.assets.native_limits import calibrate_limits
+from tubetalk.assets.native_training import iterate_tokens, train_classifier
 from tubetalk.assets.onnx_graphs import update_graphs
-from tubetalk.assets.thresholds import encode_thresholds, fit_native_thresholds
+from tubetalk.assets.thresholds import fit_thresholds
 from tubetalk.model import Model
 from tubetalk.tracks.sensors import encode_sensor_map, fit_sensor_map, stack_radii
 
 logger = logging.getLogger(__name__)
 
-Step = typing.Literal["streaming", "graphs", "sensor-map", "thresholds"]
+Step = typing.Literal["streaming", "graphs", "sensor-map", "thresholds", "native-speakers"]
 SENSOR_MAP_CLIP_COUNT = 160
-MAX_READING_COUNT = 50  # per speaker
+NATIVE_VALIDATION_CLIP_COUNT = 150
 
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
-    """Build the streaming model, the ONNX graphs, the sensor map and the feedback thresholds."""
+    """Build the streaming model, the ONNX graphs, the sensor map and the statistics of feedback."""
 
     steps: tuple[Step, ...] = typing.get_args(Step)
     """The steps to run. They always run in the default order."""
@@ -46,7 +49,20 @@ class BuildOptions:
     readings: tuple[Path, ...] = ()
     """For `thresholds`: corpora in which two speakers read the same labeled sentences."""
     hillenbrand: Path | None = None
-    """For `thresholds`: Hillenbrand's vowels, with measurements.csv."""
+    """For `native-speakers`: Hillenbrand's vowels, with measurements.csv."""
+    native_data: tuple[Path, ...] = ()
+    """For `native-speakers`: transcribed English by native speakers, to train on."""
+    native_clip_count: int = 900
+    """For `native-speakers`: how many recordings of `native_data` are used, evenly spaced."""
+    native_validation_data: tuple[Path, ...] = ()
+    """For `native-speakers`: transcribed English by other native speakers, to set the limits."""
+
+
+def sample_audio_paths(data: Sequence[Path], max_count: int) -> list[Path]:
+    """Return at most `max_count` evenly spaced recordings of `data`."""
+    paths = find_audio_paths(data)
+    count = min(max_count, len(paths))
+    return [paths[index * len(paths) // count] for index in range(count)]
 
 
 def build_streaming_model(model_path: Path, options: BuildOptions) -> None:
@@ -61,8 +77,7 @@ def build_graphs(model_path: Path, options: BuildOptions) -> None:
 
 
 def build_sensor_map(model_path: Path, options: BuildOptions) -> None:
-    paths = find_audio_paths(options.sensor_map_data)
-    paths = paths[:: max(1, len(paths) // SENSOR_MAP_CLIP_COUNT)][:SENSOR_MAP_CLIP_COUNT]
+    paths = sample_audio_paths(options.sensor_map_data, SENSOR_MAP_CLIP_COUNT)
     results = Model(model_path).invert(paths)
     radii = np.concatenate([stack_radii(result)[result.is_speech] for result in results])
     tracks = [result.standard_sensors for result in results]
@@ -75,12 +90,18 @@ def build_sensor_map(model_path: Path, options: BuildOptions) -> None:
 
 
 def build_thresholds(model_path: Path, options: BuildOptions) -> None:
+    content = fit_thresholds(Model(model_path), options.readings)
+    write_atomically(options.directory / shipped.THRESHOLDS_PATH.name, content)
+
+
+def build_native_speakers(model_path: Path, options: BuildOptions) -> None:
     assert options.hillenbrand is not None
     model = Model(model_path)
-    corpora = [load_readings(model, directory, MAX_READING_COUNT) for directory in options.readings]
-    thresholds = fit_native_thresholds(corpora, load_words(model, options.hillenbrand, "valid"))
-    content = encode_thresholds(thresholds)
-    write_atomically(options.directory / shipped.THRESHOLDS_PATH.name, content)
+    paths = sample_audio_paths(options.native_data, options.native_clip_count)
+    valid_paths = sample_audio_paths(options.native_validation_data, NATIVE_VALIDATION_CLIP_COUNT)
+    tokens = list(iterate_tokens(model, paths, list_words(options.hillenbrand, "valid")))
+    natives = calibrate_limits(train_classifier(tokens, model.weights_digest), model, valid_paths)
+    write_atomically(options.directory / shipped.NATIVE_SPEAKERS_PATH.name, natives.to_bytes())
 
 
 # Each step's function and the options that it requires, in build order.
@@ -88,7 +109,11 @@ BUILDERS = {
     "streaming": (build_streaming_model, ["distillation_data"]),
     "graphs": (build_graphs, []),
     "sensor-map": (build_sensor_map, ["sensor_map_data"]),
-    "thresholds": (build_thresholds, ["readings", "hillenbrand"]),
+    "thresholds": (build_thresholds, ["readings"]),
+    "native-speakers": (
+        build_native_speakers,
+        ["native_data", "native_validation_data", "hillenbrand"],
+    ),
 }
 
 

@@ -1,25 +1,9 @@
-"""Plain-language directions that move a learner's phone towards the reference's."""
+"""One instruction that turns the phone that was heard into the expected one, in any language."""
 
 import numpy as np
 
-from learner.model_config import SENSOR_CHANNELS
-from trm.phone_features import MANNER, PLACE, ROUNDING, VOICING
-from trm.postures import VOWELS
-from tubetalk.feedback.pairing import PhonePair
-from tubetalk.phones.classes import PHONE_INDEX, build_indicator_matrix
-
-# A second direction is given if its evidence is at least this fraction of the first's.
-SECOND_DIRECTION_RATIO = 0.6
-# The bounds, in units of native variation, of the threshold for a second tongue correction. A
-# smaller correction may be measurement error, and a larger one is always reported.
-SECOND_CORRECTION_RANGE = (1.5, 4.0)
-LOG_FORMANT_SCALE = 0.1  # the typical spread of log F1 and log F2 between speakers of one vowel
-MIN_ATTRIBUTE_CHANGE = 0.25  # in probability
-TONGUE_HEIGHT_CHANNELS = [SENSOR_CHANNELS.index(name) for name in ("tb_y", "td_y")]
-TONGUE_ADVANCE_CHANNELS = [SENSOR_CHANNELS.index(name) for name in ("tb_x", "td_x")]
-
-SEMIVOWELS = ("y", "w")
-RHOTICITY = dict.fromkeys(VOWELS, "plain") | {"er": "rhotic", "r": "rhotic"}
+from trm.ipa import VOWEL_BACKNESS, VOWEL_HEIGHT, IpaPhone, parse_ipa_phone
+from trm.phonological_features import get_feature_names
 
 PLACE_ADVICE = {
     "bilabial": "close the lips",
@@ -29,10 +13,15 @@ PLACE_ADVICE = {
     "lateral": "touch the tongue tip to the ridge behind the upper teeth",
     "rhotic": "pull the tongue back and up, without touching the roof of the mouth",
     "postalveolar": "move the tongue back and push the lips forward",
+    "retroflex": "curl the tongue tip back",
+    "alveolopalatal": "raise the front of the tongue, with its tip behind the lower teeth",
     "palatal": "raise the middle of the tongue",
+    "labiopalatal": "round the lips while the middle of the tongue is raised",
     "velar": "raise the back of the tongue",
-    "labiovelar": "round the lips",
-    "glottal": "relax the tongue and lips, and only breathe out",
+    "labiovelar": "round the lips, without closing them or touching the teeth",
+    "uvular": "raise the very back of the tongue towards the uvula",
+    "pharyngeal": "pull the root of the tongue back into the throat",
+    "glottal": "relax the tongue and lips, and make the sound in the throat",
 }
 # For an alveolar, by the place that the learner used.
 ALVEOLAR_ADVICE = {
@@ -45,82 +34,92 @@ MANNER_ADVICE = {
     "fricative": "leave a narrow gap for the air to hiss through",
     "nasal": "let the air out through the nose",
     "approximant": "let the air flow without a hiss",
+    "trill": "let the air stream set it vibrating",
+    "tap": "make one quick tap",
+    "vowel": "open the mouth, so that the air flows freely",
 }
 DENASALIZE_ADVICE = "keep the air out of the nose"
-VOICING_ADVICE = {"voiced": "add voice", "voiceless": "say it without voice"}
-ROUNDING_ADVICE = {"rounded": "round the lips", "unrounded": "unround the lips"}
 MISSING_ADVICE = "do not leave it out"
+FALLBACK_ADVICE = "listen to the reference again, and copy this sound"
+# By axis (height, backness), for a negative and a positive correction.
+TONGUE_ADVICE = (
+    ("lower the tongue", "raise the tongue"),
+    ("move the tongue back", "move the tongue forward"),
+)
+
+# The vowel chart, in steps of height.
+HEIGHT_POSITIONS = {"low": 0.0, "mid": 1.0, "high": 2.0}
+BACKNESS_POSITIONS = {"back": -0.9, "central": 0.0, "front": 0.9}
+TENSE_HEIGHT_OFFSET = 0.5
+LAX_BACKNESS_FACTOR = 0.6
+# A smaller distance on the chart matters less than lip rounding or a missing glide.
+MIN_PRIMARY_DISTANCE = 0.75
 
 
-def advise_on_duration(pair: PhonePair) -> str:
-    return "make it shorter" if pair.log_duration_ratio > 0 else "make it longer"
+def choose_advice(expected_symbol: str, heard_symbol: str) -> str:
+    """Return the instruction for two IPA symbols. An empty `heard_symbol` is an omission."""
+    if not heard_symbol:
+        return MISSING_ADVICE
+    expected, heard = parse_ipa_phone(expected_symbol), parse_ipa_phone(heard_symbol)
+    assert expected is not None and heard is not None
+    expected_features, heard_features = map(get_feature_names, (expected_symbol, heard_symbol))
+    lost, gained = expected_features - heard_features, heard_features - expected_features
+    if "nasal" in lost | gained:
+        return MANNER_ADVICE["nasal"] if "nasal" in lost else DENASALIZE_ADVICE
+    if expected.is_vowel:
+        return _advise_on_vowel(expected, heard, lost, gained)
+    return _advise_on_consonant(expected, heard, lost, gained)
 
 
-def advise_on_quality(pair: PhonePair) -> list[str]:
-    """Return at least one direction, the most important first."""
-    manner_change, learner_manner = _compare_attribute(pair, MANNER)
-    is_constricted = MANNER[pair.phone] not in ("vowel", "approximant")
-    is_missing = learner_manner == "pause" or (learner_manner == "vowel" and is_constricted)
-    if is_missing and manner_change >= MIN_ATTRIBUTE_CHANGE:
-        return [MISSING_ADVICE]
-    if MANNER[pair.phone] == "vowel" or (pair.phone in SEMIVOWELS and learner_manner == "vowel"):
-        return _advise_on_vowel(pair)
-    return _advise_on_consonant(pair)
+def _advise_on_vowel(
+    expected: IpaPhone, heard: IpaPhone, lost: frozenset[str], gained: frozenset[str]
+) -> str:
+    if "rhotic" in lost | gained:
+        return PLACE_ADVICE["rhotic"] if "rhotic" in lost else "keep the tongue tip down"
+    if not heard.is_vowel:
+        return MANNER_ADVICE["vowel"]
+    correction = _locate_vowel(expected.main_letter) - _locate_vowel(heard.main_letter)
+    if abs(correction).max() < MIN_PRIMARY_DISTANCE:
+        if "round" in lost | gained:
+            return "round the lips" if "round" in lost else "unround the lips"
+        if len(expected.letters) > 1:
+            return f"glide from /{expected.letters[0]}/ to /{expected.letters[-1]}/"
+        if len(heard.letters) > 1 and heard.main_letter == expected.main_letter:
+            return "hold the tongue and lips still through the vowel"
+    if not correction.any():
+        return FALLBACK_ADVICE
+    axis = int(abs(correction).argmax())
+    return TONGUE_ADVICE[axis][int(correction[axis] > 0)]
 
 
-def estimate_tongue_correction(pair: PhonePair) -> np.ndarray:
-    """Return how far up and forward the tongue must move, in units of native variation."""
-    f1_change, f2_change = -pair.formant_changes[0]
-    if np.isfinite(f1_change):
-        return np.array([-f1_change, f2_change]) / LOG_FORMANT_SCALE
-    sensor_changes = pair.reference.sensors - pair.learner.sensors
-    return sensor_changes[[TONGUE_HEIGHT_CHANNELS, TONGUE_ADVANCE_CHANNELS],].mean(axis=1)
+def _locate_vowel(letter: str) -> np.ndarray:
+    """Return the (height, backness) of a vowel letter. Up and forward are positive."""
+    height = HEIGHT_POSITIONS[VOWEL_HEIGHT[letter]]
+    backness = BACKNESS_POSITIONS[VOWEL_BACKNESS[letter]]
+    if VOWEL_HEIGHT[letter] == "low":
+        return np.array([height, LAX_BACKNESS_FACTOR * backness])
+    if "tense" in get_feature_names(letter):
+        return np.array([height + TENSE_HEIGHT_OFFSET, backness])
+    return np.array([height, LAX_BACKNESS_FACTOR * backness])
 
 
-def _advise_on_vowel(pair: PhonePair) -> list[str]:
-    if pair.phone == "er" and _compare_attribute(pair, RHOTICITY)[0] >= MIN_ATTRIBUTE_CHANGE:
-        return [PLACE_ADVICE["rhotic"]]
-    correction = estimate_tongue_correction(pair)
-    largest = abs(correction).max()
-    min_size = min(np.clip(SECOND_DIRECTION_RATIO * largest, *SECOND_CORRECTION_RANGE), largest)
-    changes_height, changes_backness = abs(correction) >= min_size
-    directions = []
-    if changes_height:
-        directions.append("raise the tongue" if correction[0] > 0 else "lower the tongue")
-    if changes_backness:
-        subject = "it" if changes_height else "the tongue"
-        directions.append(f"move {subject} {'forward' if correction[1] > 0 else 'back'}")
-    if _compare_attribute(pair, ROUNDING)[0] >= 2 * MIN_ATTRIBUTE_CHANGE:
-        directions.append(ROUNDING_ADVICE[ROUNDING[pair.phone]])
-    return directions
-
-
-def _advise_on_consonant(pair: PhonePair) -> list[str]:
-    place, manner = PLACE[pair.phone], MANNER[pair.phone]
-    place_change, learner_place = _compare_attribute(pair, PLACE)
-    manner_change, learner_manner = _compare_attribute(pair, MANNER)
-    place_advice = PLACE_ADVICE[place]
-    if place == "alveolar":
-        place_advice = ALVEOLAR_ADVICE.get(learner_place, place_advice)
-    manner_advice = DENASALIZE_ADVICE if learner_manner == "nasal" else MANNER_ADVICE[manner]
-    if manner == "approximant" and learner_manner == "vowel":
-        return [place_advice]
-    candidates = [(place_change, place_advice), (manner_change, manner_advice)]
-    if pair.phone in VOICING:
-        voicing_change, _ = _compare_attribute(pair, VOICING)
-        candidates.append((voicing_change, VOICING_ADVICE[VOICING[pair.phone]]))
-    first, second = sorted(candidates, reverse=True)[:2]
-    is_second_clear = second[0] >= max(SECOND_DIRECTION_RATIO * first[0], MIN_ATTRIBUTE_CHANGE)
-    return [first[1], second[1]] if is_second_clear else [first[1]]
-
-
-def _compare_attribute(pair: PhonePair, attribute: dict[str, str]) -> tuple[float, str]:
-    """Return the probability that the learner moved from the phone's own value to other values.
-
-    The second item is the other value that gained the most.
-    """
-    values, indicators = build_indicator_matrix(attribute)
-    gains = (pair.learner.posteriors - pair.reference.posteriors) @ indicators
-    is_own = indicators[PHONE_INDEX[pair.phone]] > 0
-    other_gains = np.where(is_own, -np.inf, gains)
-    return float(min(-gains[is_own].sum(), gains[~is_own].sum())), values[other_gains.argmax()]
+def _advise_on_consonant(
+    expected: IpaPhone, heard: IpaPhone, lost: frozenset[str], gained: frozenset[str]
+) -> str:
+    assert expected.place is not None
+    if expected.manner in ("trill", "tap") and expected.manner != heard.manner:
+        return MANNER_ADVICE[expected.manner]
+    if expected.place == "alveolar" and heard.place in ALVEOLAR_ADVICE:
+        return ALVEOLAR_ADVICE[heard.place]
+    if expected.place != heard.place:
+        is_open_bilabial = expected.place == "bilabial" and expected.manner == "fricative"
+        return "bring the lips close together" if is_open_bilabial else PLACE_ADVICE[expected.place]
+    if expected.manner != heard.manner:
+        return MANNER_ADVICE[expected.manner]
+    if "voiced" in lost | gained:
+        return "add voice" if "voiced" in lost else "say it without voice"
+    if "spread_glottis" in lost:
+        return "release it with a puff of air"
+    if "high" in lost:
+        return PLACE_ADVICE["palatal"]
+    return FALLBACK_ADVICE
