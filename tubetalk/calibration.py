@@ -1,4 +1,7 @@
-"""Fitting a model's virtual sensors to one speaker's EMA. Nothing else in the model changes."""
+"""Fitting a model's virtual sensors to one speaker's EMA, and a map from that EMA to the tract.
+
+The model's radii and sound do not change.
+"""
 
 import dataclasses
 import itertools
@@ -33,6 +36,7 @@ from trm.errors import InputError
 from tubetalk.evaluation.ema import average_scores, correlate_channels
 from tubetalk.formats.tables import DECIMALS
 from tubetalk.model import Model
+from tubetalk.resynthesis.tract_regression import TractExample, fit_tract_regression
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +59,8 @@ class CalibrationSentence(NamedTuple):
     """(frames, width) the last hidden layer."""
     sensors: np.ndarray
     """(frames, channels) measured positions; NaN in a dropout."""
+    controls: np.ndarray
+    """(frames, 16) the tube's."""
 
 
 class HeadFit(NamedTuple):
@@ -110,12 +116,14 @@ def calibrate_model(model: Model, paths: Sequence[Path], channel: int | None = N
     mean, std = _complete_statistics(mean, std, is_fitted, sensor_config)
     sensor_config = SensorConfig(tuple(mean.tolist()), tuple(std.tolist()), fit.smoothing_passes)
     head_weights[is_fitted], head_bias[is_fitted] = fit.weights.T, fit.bias
+    examples = [TractExample(each.sensors, each.controls) for each in sentences]
     description = {
         "source_weights": model.weights_digest,
         "sentences": len(sentences),
         "penalty": fit.penalty,
         "uncalibrated_channels": _list_channels(~is_fitted),
         "held_out_correlation": average_scores(fit.correlations),
+        "tract_regression": fit_tract_regression(examples).to_card(),
     }
     model_file = ModelFile(
         model_config=dataclasses.replace(network.config, sensors=sensor_config),
@@ -282,15 +290,18 @@ def _read_sentences(
     if ema is None:
         return []
     samples, phones = read_labeled_recording(path, channel)
-    hidden_segments, speech_segments = [], []
+    hidden_segments, control_segments, speech_segments = [], [], []
     for segment in find_segments(samples):
         features = extract_features(samples[segment])
-        hidden_segments.append(network.predict_outputs(features).hidden[0])
+        outputs = network.predict_outputs(features)
+        hidden_segments.append(outputs.hidden[0])
+        control_segments.append(network.decode_parameters(outputs).controls[0])
         speech_segments.append(detect_speech(samples[segment], features.is_voiced))
     hidden = torch.cat(hidden_segments).cpu().numpy()
+    controls = torch.cat(control_segments).cpu().numpy()
     sensors = sample_sensor_channels(ema, len(hidden))
     return [
-        CalibrationSentence(hidden[span], sensors[span])
+        CalibrationSentence(hidden[span], sensors[span], controls[span])
         for span in find_sentence_spans(phones, np.concatenate(speech_segments))
         if np.isfinite(sensors[span]).any()
     ]

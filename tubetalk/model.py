@@ -22,10 +22,12 @@ from learner.audio.frontend import (
 from learner.audio.levels import compute_rms_gain
 from learner.audio.mel import FRAME_RATE, compute_log_mel, count_frames
 from learner.audio.pitch import semitones_to_hz
+from learner.audio.recording_model import fit_recording_model
 from learner.audio.segmentation import analyze_segments
 from learner.audio.voice_activity import detect_speech
 from learner.inference.base import Inversion
 from learner.inference.loading import load_inverter
+from learner.model_config import ImitateModelConfig
 from learner.parallel.scheduling import (
     count_threads,
     map_in_batches,
@@ -42,6 +44,7 @@ from tubetalk.formats.tables import DECIMALS
 from tubetalk.phones.recognition import PhoneRecognizer
 from tubetalk.result import Result
 from tubetalk.shipped import GRAPH_DIRECTORY, SHIPPED_MODEL, STREAMING_MODEL
+from tubetalk.tracks.recording_columns import encode_recording_model
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics, move_sensors, stack_radii
 
 if TYPE_CHECKING:
@@ -277,8 +280,13 @@ class Model:
             for inversion in inversions
         ]
         waveforms = trm.synthesize(utterances, scale=False)
+        has_recording_model = (
+            isinstance(self.config, ImitateModelConfig) and self.config.has_recording_model
+        )
         return [
-            _build_result(inversion._replace(utterance=utterance), waveform, segment)
+            _build_result(
+                inversion._replace(utterance=utterance), waveform, segment, has_recording_model
+            )
             for utterance, inversion, waveform, segment in zip(
                 utterances, inversions, waveforms, segments, strict=True
             )
@@ -325,7 +333,9 @@ def _analyze_recording(recording: Recording) -> list[SegmentAnalysis]:
     return list(analyze_segments(recording.samples))
 
 
-def _build_result(inversion: Inversion, waveform: np.ndarray, segment: _Segment) -> Result:
+def _build_result(
+    inversion: Inversion, waveform: np.ndarray, segment: _Segment, has_recording_model: bool
+) -> Result:
     """Bring the tube's raw `waveform` to the level of the recorded `segment`, and score it."""
     utterance, sensors = inversion.utterance, inversion.sensors
     samples, samples_without_hum, recorded_power, frame_classes, features = segment.analysis
@@ -337,9 +347,15 @@ def _build_result(inversion: Inversion, waveform: np.ndarray, segment: _Segment)
 
     normalized_waveform = waveform[: len(samples)] * (gain * features.gain)
     is_speech = detect_speech(normalized_waveform, features.is_voiced, frame_classes)
+    imitation_mel = compute_log_mel(normalized_waveform)
     frame_fit, clip_fit = compute_fit_scores(
-        features.input_mel, compute_log_mel(normalized_waveform), is_speech, features.is_voiced
+        features.input_mel, imitation_mel, is_speech, features.is_voiced
     )
+    recording_models = None
+    if has_recording_model:
+        recording_model = fit_recording_model(features.input_mel, imitation_mel, features.is_voiced)
+        peak = abs(waveform).max() * gain * features.gain
+        recording_models = encode_recording_model(recording_model, peak)[None].round(DECIMALS)
     return Result(
         stretches=(utterance,),
         f0_hz=np.where(features.is_voiced, semitones_to_hz(features.pitch.astype(float)), np.nan),
@@ -347,6 +363,7 @@ def _build_result(inversion: Inversion, waveform: np.ndarray, segment: _Segment)
         fit=frame_fit,
         clip_fit=clip_fit,
         sensors=None if sensors is None else sensors.astype(float).round(DECIMALS),
+        recording_models=recording_models,
         may_have_hum=samples_without_hum is not samples,
         cached_waveform=(
             scale_to_output_level(waveform, utterance) if segment.is_whole_recording else None
@@ -360,6 +377,7 @@ def _concatenate_results(
     """Join the results of a recording's consecutive segments."""
     weights = [result.is_speech.sum() + SPEECH_COUNT_EPSILON for result in results]
     sensors = [result.sensors for result in results if result.sensors is not None]
+    models = [result.recording_models for result in results if result.recording_models is not None]
     return Result(
         stretches=tuple(result.stretches[0] for result in results),
         f0_hz=np.concatenate([result.f0_hz for result in results]),
@@ -373,5 +391,6 @@ def _concatenate_results(
         name=recording.name,
         sensors=np.concatenate(sensors) if sensors else None,
         sensor_statistics=sensor_statistics,
+        recording_models=np.concatenate(models) if models else None,
         cached_waveform=results[0].cached_waveform if len(results) == 1 else None,
     )

@@ -19,7 +19,6 @@ from learner.labels.intervals import Interval
 from learner.model_config import SENSOR_CHANNELS
 from trm.errors import InputError
 from trm.postures import TRACT_RADIUS_NAMES
-from trm.synthesis import synthesize_concatenated
 from tubetalk import editing, phonetic_edits
 from tubetalk.formats import trajectories
 from tubetalk.formats.export import save_result
@@ -27,8 +26,9 @@ from tubetalk.formats.tables import DECIMALS, TIME_COLUMN, format_column_name
 from tubetalk.phones.alignment import align_recordings
 from tubetalk.phones.recognition import PhoneRecognizer
 from tubetalk.phonetic_edits import EDGE_SECONDS, Articulator, Constriction, Span
+from tubetalk.rendering.imitation import iterate_imitation_blocks
 from tubetalk.rendering.native_audio import NativeAudio, read_native_audio, select_inverted_channel
-from tubetalk.tracks import acoustic_variables
+from tubetalk.tracks import acoustic_variables, recording_columns
 from tubetalk.tracks.acoustic_variables import FORMANT_NAMES
 from tubetalk.tracks.names import MEASURED_TRACKS, UNITS, measure_intervals
 from tubetalk.tracks.table import TrackTable
@@ -56,7 +56,9 @@ class Result(TrackTable):
         recording: the input samples at 16 kHz, if they are known.
         recording_path: the file that was inverted, which `save` never replaces.
         may_have_hum: False if inversion found no mains hum in `recording`, which saves a search.
-        cached_waveform: the output of `synthesize`, if inversion has already computed it.
+        cached_waveform: the tube's output at 16 kHz, if inversion has already computed it.
+        recording_models: (segments, 24) the equalizer and noise floor that follow the tube, as in
+            `recording_columns`. None unless the model was trained with them.
         stored_formants_hz: (frames, 3) F1 to F3 from a table or an edit. If None, they are
             measured from `recording` on first use.
         formant_ceiling_hz: of that measurement. None derives it from the tube's length.
@@ -72,6 +74,7 @@ class Result(TrackTable):
     recording_path: Path | None = None
     name: str = DEFAULT_NAME
     cached_waveform: np.ndarray | None = None
+    recording_models: np.ndarray | None = None
     stored_formants_hz: np.ndarray | None = None
     may_have_hum: bool = True
     formant_ceiling_hz: float | None = None
@@ -103,7 +106,8 @@ class Result(TrackTable):
     def get_table(self) -> dict[str, np.ndarray]:
         """Return the time column and every track, keyed by column name."""
         statistics = trajectories.get_statistics_columns(self.sensor_statistics, self.frame_count)
-        return {TIME_COLUMN: self.times} | self.get_columns() | statistics
+        recording = trajectories.get_recording_columns(self.recording_models, self.stretches)
+        return {TIME_COLUMN: self.times} | self.get_columns() | statistics | recording
 
     def to_numpy(self, names: str | Iterable[str] | None = None) -> np.ndarray:
         """Return the tracks in `names` as a (frames, tracks) float32 matrix.
@@ -126,11 +130,19 @@ class Result(TrackTable):
         """Return one row per (start, end, label): each variable's mean, extremes and midpoint."""
         return measure_intervals(self.get_columns(MEASURED_TRACKS), intervals)
 
-    def synthesize(self, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
-        """Return the imitation's waveform at `sample_rate` Hz, whatever its `output_rate`."""
-        if self.cached_waveform is not None and sample_rate == SAMPLE_RATE:
+    def synthesize(self, sample_rate: int = SAMPLE_RATE, *, tube_only: bool = False) -> np.ndarray:
+        """Return the imitation's waveform at `sample_rate` Hz, whatever its `output_rate`.
+
+        `tube_only` leaves out `recording_models`, and gives the sound of the `.trm` file.
+        """
+        models = None if tube_only else self.recording_models
+        if self.cached_waveform is None or sample_rate != SAMPLE_RATE:
+            return np.concatenate([*iterate_imitation_blocks(self.stretches, models, sample_rate)])
+        if models is None:
             return self.cached_waveform.copy()
-        return synthesize_concatenated(self.stretches, sample_rate)
+        return recording_columns.apply_recording_model(
+            models[0], self.stretches[0], self.cached_waveform, sample_rate
+        )
 
     @property
     def recording_rate(self) -> float:
@@ -210,6 +222,10 @@ class Result(TrackTable):
 
     def displace_sensors(self, displacements_mm: np.ndarray) -> Result:
         """Add (frames, 12) displacements to `sensors`. A NaN column follows the radii."""
+        if np.shape(displacements_mm) != (shape := (self.frame_count, len(SENSOR_CHANNELS))):
+            raise InputError(
+                f"`displacements_mm` has shape {np.shape(displacements_mm)}, not {shape}"
+            )
         edited = self.edit(**phonetic_edits.follow_sensors(self, displacements_mm))
         if self.sensors is None or edited.sensors is None:
             return edited
@@ -276,6 +292,10 @@ class Result(TrackTable):
         phonetic_edits.check_range("weight", weight, 0, 1)
         if other_frames is None:
             other_frames = phonetic_edits.map_span_frames(self, span, other, other_span)
+        if np.shape(other_frames) != (self.frame_count,):
+            raise InputError(
+                f"`other_frames` has shape {np.shape(other_frames)}, not ({self.frame_count},)"
+            )
         if formant_scale is None:
             formant_scale = phonetic_edits.estimate_formant_scale(self, other)
         phonetic_edits.check_range("formant_scale", formant_scale, 0.5, 2)
@@ -415,10 +435,11 @@ def align_scene_inputs(
     return scene.AlignedInput(other, alignment.get_learner_positions(), has_same_words)
 
 
-def read_result(path: Path) -> Result:
+def read_result(path: Path, used_columns: Sequence[str] = ()) -> Result:
     """Read a `.csv` or `.parquet` table. The result has no recording.
 
     If the table has no f0 column, f0 is the tube's pitch. An absent formant column is NaN.
+    See `read_table` for `used_columns`.
     """
     optional_names = trajectories.find_table_columns(
         path,
@@ -426,10 +447,11 @@ def read_result(path: Path) -> Result:
             *trajectories.POSITION_COLUMNS,
             *trajectories.STATISTICS_COLUMNS,
             *acoustic_variables.COLUMNS,
+            *recording_columns.COLUMNS,
         ),
     )
     names = ("voiced", "speech", "fit", "clip_fit", *optional_names)
-    utterances, values = trajectories.read_table(path, names)
+    utterances, values = trajectories.read_table(path, names, used_columns)
     voiced, speech, fit, clip_fit, *optional_tracks = values.T
     optional_columns = dict(zip(optional_names, optional_tracks, strict=True))
     sensors, sensor_statistics = trajectories.parse_sensor_columns(path, optional_columns)
@@ -444,4 +466,5 @@ def read_result(path: Path) -> Result:
         name=path.stem,
         sensors=sensors,
         sensor_statistics=sensor_statistics,
+        recording_models=trajectories.parse_recording_columns(path, optional_columns, utterances),
     )

@@ -64,9 +64,12 @@ def store_checksums(table: Mapping[str, np.ndarray], output_directory: Path) -> 
 
 
 def warn_of_ignored_edits(
-    path: Path, header: Sequence[str], utterances: Sequence[Utterance]
+    path: Path, header: Sequence[str], utterances: Sequence[Utterance], used_columns: Sequence[str]
 ) -> None:
-    """Name the edited derived columns of the table at `path`, whose `header` is in lower case."""
+    """Name the edited derived columns of the table at `path`, whose `header` is in lower case.
+
+    `used_columns` are the derived columns whose edits the caller applies.
+    """
     names = [name for name in ("speech", *CHECKED_COLUMNS) if name.lower() in header]
     try:
         values, _ = read_numbers(path, [TIME_COLUMN, *names])
@@ -83,10 +86,12 @@ def warn_of_ignored_edits(
         edited_names = _find_inconsistent_columns(columns, utterances)
         if _has_edited_f0(path, columns, utterances):
             edited_names.append("f0_Hz")
-    if ignored_names := [name for name in edited_names if name in DERIVED_COLUMNS]:
+    ignored_columns = set(DERIVED_COLUMNS) - set(used_columns)
+    if ignored_names := [name for name in edited_names if name in ignored_columns]:
         logger.warning(
             "%s: synthesis ignores the edit to %s. To change the sound, edit the tube's "
-            "parameters, such as pitch_semitones or r2_cm to r8_cm",
+            "parameters, such as pitch_semitones or r2_cm to r8_cm. The sensors count only if "
+            "tubetalk synth is given the recording",
             path,
             ", ".join(ignored_names),
         )
@@ -100,7 +105,7 @@ def _find_edited_columns(path: Path, columns: Mapping[str, np.ndarray]) -> list[
     indices = [CHECKED_COLUMNS.index(name) for name in names]
     values = np.column_stack([columns[name] for name in names])
     checksums = _compute_checksums(values.round(DECIMALS))
-    errors = np.column_stack([_estimate_rounding_errors(column) for column in values.T])
+    errors = np.column_stack([estimate_rounding_errors(column) for column in values.T])
     tolerances = _sum_blocks(errors) + FLOAT_TOLERANCE * (1 + abs(checksums).max(axis=0))
     is_control = np.isin(names, CONTROL_COLUMNS)
     candidates = []
@@ -128,7 +133,7 @@ def _find_inconsistent_columns(
             return []
         difference = abs(columns[name] - np.concatenate([part[track] for part in parts]))
         limit = MAX_FORMANT_ERROR_HZ if track in TUBE_FORMANT_TRACKS else MAX_DISTANCE_ERROR_CM
-        mismatches[name] = difference > limit + _estimate_rounding_errors(columns[name])
+        mismatches[name] = difference > limit + estimate_rounding_errors(columns[name])
     formant_mismatches = list(mismatches.values())[len(RECOMPUTED_TRACKS) :]
     has_original_radii = ~np.any(formant_mismatches, axis=0)
     return [name for name, flags in mismatches.items() if (flags & has_original_radii).any()]
@@ -181,7 +186,7 @@ def _sum_blocks(values: np.ndarray) -> np.ndarray:
     return np.stack([block.sum(axis=0) for block in np.array_split(values, BLOCK_COUNT)])
 
 
-def _estimate_rounding_errors(values: np.ndarray) -> np.ndarray:
+def estimate_rounding_errors(values: np.ndarray) -> np.ndarray:
     """Return a bound on how far rounding to fewer digits has moved each of (rows,) `values`."""
     is_number = np.isfinite(values)
     values = np.where(is_number, values, 0)

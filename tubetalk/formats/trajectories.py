@@ -12,6 +12,7 @@ from trm.parameters import CONTROLS, VOICE
 from trm.utterance import Utterance
 from tubetalk.formats.ignored_edits import warn_of_ignored_edits
 from tubetalk.formats.tables import TIME_COLUMN, format_column_name, read_header, read_numbers
+from tubetalk.tracks import recording_columns
 from tubetalk.tracks.sensors import AVERAGE_SPEAKER, SensorStatistics
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
@@ -32,11 +33,13 @@ STATISTICS_COLUMNS = tuple(
 )
 
 
-def read_table(path: Path, extra_columns: Sequence[str] = ()) -> tuple[list[Utterance], np.ndarray]:
+def read_table(
+    path: Path, extra_columns: Sequence[str] = (), used_columns: Sequence[str] = ()
+) -> tuple[list[Utterance], np.ndarray]:
     """Return a table's utterance for each segment, and its (frames, n) `extra_columns`.
 
     Rows may be in any order. Only the extra columns may have empty cells. A warning names any
-    edited column that synthesis ignores.
+    edited column that synthesis ignores, except for `used_columns`.
     """
     required_columns = [TIME_COLUMN, SEGMENT_COLUMN, *TUBE_COLUMNS.values()]
     values, row_numbers = read_numbers(path, [*required_columns, *extra_columns])
@@ -58,7 +61,7 @@ def read_table(path: Path, extra_columns: Sequence[str] = ()) -> tuple[list[Utte
         for start, stop in pairwise([0, *segment_starts, len(values)])
     ]
     _check_time_steps(path, row_numbers, times.ravel(), 1 / float(utterances[0]["control_rate"]))
-    warn_of_ignored_edits(path, read_header(path, TUBE_COLUMNS.values()), utterances)
+    warn_of_ignored_edits(path, read_header(path, TUBE_COLUMNS.values()), utterances, used_columns)
     return utterances, extra_values
 
 
@@ -88,6 +91,34 @@ def parse_sensor_columns(
     if (std_mm <= 0).any():
         raise InputError(f"{path}: every *_std_mm column must be positive")
     return positions, SensorStatistics(mean_mm, std_mm)
+
+
+def get_recording_columns(
+    recording_models: np.ndarray | None, utterances: Sequence[Utterance]
+) -> dict[str, np.ndarray]:
+    """Return the (segments, columns) `recording_models` by column name, or no columns for None."""
+    if recording_models is None:
+        return {}
+    values = np.repeat(recording_models, [len(each.controls) for each in utterances], axis=0)
+    return dict(zip(recording_columns.COLUMNS, values.T, strict=True))
+
+
+def parse_recording_columns(
+    path: Path, columns: Mapping[str, np.ndarray], utterances: Sequence[Utterance]
+) -> np.ndarray | None:
+    """Return the (segments, recording columns) values, or None. `path` is for errors."""
+    values = _stack_column_group(path, columns, recording_columns.COLUMNS)
+    if values is None:
+        return None
+    segments = np.split(values, np.cumsum([len(each.controls) for each in utterances])[:-1])
+    limit_db = recording_columns.MAX_LEVEL_DB
+    for segment in segments:
+        if (is_invalid := ((segment != segment[0]) | (abs(segment) > limit_db)).any(axis=0)).any():
+            raise InputError(
+                f"{path}: {recording_columns.COLUMNS[is_invalid.argmax()]} must be the same "
+                f"throughout a stretch, and from {-limit_db} to {limit_db}"
+            )
+    return np.array([segment[0] for segment in segments])
 
 
 def _stack_column_group(

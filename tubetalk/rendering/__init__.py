@@ -1,1 +1,1 @@
-"""Applying the edits of a result to its recording."""
+"""Making audio from a result: its imitation, and its recording with its edits applied."""

@@ -54,7 +54,7 @@ PLANE_WAVE_TUBE_RATE_FRACTIONS = (0.28, 0.18)
 
 MIN_GAIN_DB = -60
 MAX_GAIN_DB = 40
-MAX_CLOSURE_GAIN_DB = 12  # a closure holds too little speech to amplify
+MAX_CLOSURE_GAIN_DB = 3
 MAX_LENGTH_GAIN_DB = 25
 
 
@@ -115,26 +115,32 @@ class SpectralChange:
         glottal, aspiration, frication = _compute_volume_changes(before.utterance, after.utterance)
         volume_gains = np.where(self._is_voiced, glottal, aspiration)
         self._open_weights = openness * (1 - frication_weights)
-        self._other_gains = (1 - openness) * _refine_spectra(tube_gains) + volume_gains
+        # A closure lowers the level, but the recording of one holds too little speech to amplify.
+        closed_gains = _refine_spectra(tube_gains) - _compute_formant_peaks(before, after)
+        excess = self._compute_level_change(closed_gains) - MAX_CLOSURE_GAIN_DB * NEPERS_PER_DB
+        self._other_gains = (1 - openness) * (closed_gains - excess.clip(min=0)) + volume_gains
         if frication_weights.any():
-            frication_gains = new.compute_frication_gains() - old.compute_frication_gains()
-            frication_gains = _refine_spectra(frication_gains) + frication
-            self._other_gains += frication_weights * (frication_gains - self._other_gains)
-        self._max_gains = NEPERS_PER_DB * np.interp(
-            before.narrowest_radius_cm, OPEN_TRACT_RADII_CM, (MAX_CLOSURE_GAIN_DB, MAX_GAIN_DB)
-        )
+            gains = _refine_spectra(new.compute_frication_gains() - old.compute_frication_gains())
+            gains = gains - self._compute_level_change(gains) + frication
+            self._other_gains += frication_weights * (gains - self._other_gains)
 
     def compute_gains(self, formants_hz: np.ndarray) -> np.ndarray:
         """Return the gains that put the speaker's poles at (frames, 3) `formants_hz`."""
         open_gains = self._higher_gains + self._move_formants(formants_hz)
-        # An open tract keeps each frame's power, so that an edit of a vowel is not one of level.
+        # Each frame keeps its power, so that an edit of a vowel is not one of level.
+        open_gains -= self._compute_level_change(open_gains, self._validity)
+        gains = self._other_gains + self._open_weights * self._validity * open_gains
+        return gains.clip(MIN_GAIN_DB * NEPERS_PER_DB, MAX_GAIN_DB * NEPERS_PER_DB)
+
+    def _compute_level_change(
+        self, gains: np.ndarray, frequency_weights: np.ndarray | float = 1
+    ) -> np.ndarray:
+        """Return the (frames, 1) log change of amplitude that `gains` make in the recording."""
         old_power, new_power = (
-            np.exp(2 * spectra, dtype=float) @ self._validity[:, None]
-            for spectra in (self._log_envelopes, self._log_envelopes + open_gains)
+            (np.exp(2 * spectra, dtype=float) * frequency_weights).sum(axis=1, keepdims=True)
+            for spectra in (self._log_envelopes, self._log_envelopes + gains)
         )
-        open_gains = (open_gains + np.log(old_power / new_power) / 2) * self._validity
-        gains = self._other_gains + self._open_weights * open_gains
-        return gains.clip(MIN_GAIN_DB * NEPERS_PER_DB, self._max_gains)
+        return np.log(new_power / old_power) / 2
 
     def _move_formants(self, formants_hz: np.ndarray) -> np.ndarray:
         """Return the gains that cancel the speaker's formants, and add those at `formants_hz`."""
@@ -202,6 +208,19 @@ def _compute_nasal_gains(old_velum_cm: np.ndarray, after: TractFrames) -> np.nda
     response = TubeResponse(utterance, tube_frequencies_hz, NASAL_BANDWIDTH_HZ)
     gains = response.compute_voicing_gains() - response.compute_voicing_gains(old_velum_cm)
     return resample_spectra(gains, NASAL_FREQUENCIES_HZ, FREQUENCIES_HZ)
+
+
+def _compute_formant_peaks(before: TractFrames, after: TractFrames) -> np.ndarray:
+    """Return the peaks that the smoothed tube would leave in frames where the edit closes it."""
+    old_openness, new_openness = (
+        _ramp_weights(each.narrowest_radius_cm, OPEN_TRACT_RADII_CM) for each in (before, after)
+    )
+    bandwidths_hz = BASE_BANDWIDTH_HZ + RELATIVE_BANDWIDTH * before.formants_hz
+    sharp, smooth = (
+        _sum_resonances(before.formants_hz, bandwidths_hz + added_hz, FREQUENCIES_HZ)
+        for added_hz in (0, SMOOTHING_BANDWIDTH_HZ)
+    )
+    return (sharp - smooth).clip(min=0) * (old_openness - new_openness).clip(min=0)
 
 
 def _compute_nearness(formants_hz: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def change_prosody(
     """Return `audio` with the duration and the pitch of `edited_f0_hz`.
 
     `f0_hz` has the frames of `audio`, and the other two have those of the output. Unless the
-    frame counts differ, only the voiced frames of `is_edited`, and their neighbors, are synthesized.
+    frame counts differ, only the voiced frames of `is_edited` and their neighbors are replaced.
     """
     tempo_factor = len(f0_hz) / len(edited_f0_hz)
     source = audio.resample(max(round(audio.sample_rate), MIN_SAMPLE_RATE))

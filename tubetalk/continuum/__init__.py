@@ -1,0 +1,1 @@
+"""Continua: stimuli whose movements step from one token to another."""

@@ -1,0 +1,1 @@
+"""Turning an edited table or measured EMA, with its recording, into a result."""
