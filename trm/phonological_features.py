@@ -80,6 +80,11 @@ def get_feature_names(symbol: str) -> frozenset[str]:
     return frozenset(name for name, is_present in values.items() if is_present)
 
 
+def is_nasal_vowel(symbol: str) -> bool:
+    """Return whether an IPA phone is a nasalized vowel, which a syllabic nasal is not."""
+    return get_feature_names(symbol) >= {"syllabic", "continuant", "nasal"}
+
+
 @functools.cache
 def get_english_feature_matrix() -> np.ndarray:
     """Return the read-only (phones, 2, features) values at the onset and offset of PHONES."""

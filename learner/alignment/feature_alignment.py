@@ -21,10 +21,9 @@ PAUSE_FEATURE_WEIGHT = 3.0  # by its other features, a pause is close to a voice
 MIN_PHONE_FRAMES = 2
 MIN_PAUSE_FRAMES = 8  # between words; a shorter silence is the closure of a stop
 PAUSE_PENALTY = 10.0  # nats, for each pause between words
-# In a pause, no frame scores below this, so that a pause can contain noise.
-NOISE_SCORE = -9.0
-# The right transcript scores about -1.8, and that of another sentence about -4.8.
-MIN_SCORE = -3.3
+# In a pause no frame scores below this, so that a pause can contain noise or speech that the
+# transcript omits. The right phones score about -2.
+NOISE_SCORE = -5.0
 
 _IMPOSSIBLE_SCORE = -1e30
 _FEATURE_WEIGHTS = np.where(np.array(FEATURE_NAMES) == "pause", PAUSE_FEATURE_WEIGHT, 1.0)
@@ -40,7 +39,7 @@ class FeatureAlignment(NamedTuple):
         frame_scores: (frames,) nats, at most 0: the log likelihood of the aligned phone, less
             that of the phone that fits the frame best.
         score: the mean of `frame_scores` over the frames that are aligned with, or sound like,
-            speech. Below MIN_SCORE, the transcript is probably not what was said.
+            speech.
         log_likelihood: of the whole path, in nats. It compares transcripts of the same frames.
     """
 
@@ -60,11 +59,7 @@ def compute_log_likelihoods(probabilities: np.ndarray, vectors: np.ndarray) -> n
 
 
 def align_ipa_words(
-    probabilities: np.ndarray,
-    words: Sequence[IpaWord],
-    *,
-    noise_score: float = NOISE_SCORE,
-    allow_prefix: bool = False,
+    probabilities: np.ndarray, words: Sequence[IpaWord], allow_prefix: bool = False
 ) -> FeatureAlignment | None:
     """Align `words` with the (frames, FEATURE_NAMES) `probabilities` of a clip, at 80 Hz.
 
@@ -83,8 +78,8 @@ def align_ipa_words(
     scores = compute_log_likelihoods(probabilities, vectors)
     best_scores = scores.max(axis=1, keepdims=True)
     scores = scores[:, : len(symbols)] - best_scores
-    sounds_like_speech = scores[:, 0] < noise_score
-    scores[:, 0] = np.maximum(scores[:, 0], noise_score)
+    sounds_like_speech = scores[:, 0] < NOISE_SCORE
+    scores[:, 0] = np.maximum(scores[:, 0], NOISE_SCORE)
 
     state_counts = [MIN_PHONE_FRAMES if symbol else MIN_PAUSE_FRAMES for symbol, _ in units]
     state_counts[0] = state_counts[-1] = 1

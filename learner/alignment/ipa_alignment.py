@@ -26,8 +26,6 @@ from trm.phonological_features import FEATURE_NAMES
 WINDOW_FRAMES = 60 * FRAME_RATE
 # The words in the rest of a window decide where this part ends, and are aligned in the next one.
 MAX_CHUNK_FRAMES = 30 * FRAME_RATE
-# The frame score of speech that the transcript omits. Right words score about -2.
-UNTRANSCRIBED_SCORE = -5.0
 MIN_UNTRANSCRIBED_FRAMES = 20
 # Noise, or another model, lowers the score of any transcript. One below CERTAIN_SCORE is therefore
 # accepted if its score is at most this fraction of the mean score of its shuffled phones.
@@ -104,16 +102,16 @@ def check_pronunciations(utterances: Sequence[Utterance], dictionary: UserDictio
 
 def align_clip(probabilities: np.ndarray, words: Sequence[IpaWord]) -> FeatureAlignment | None:
     """Align `words` in their best pronunciations, or return None if they were not spoken."""
-    if (alignment := _align_words(probabilities, words)) is None:
+    if (alignment := align_ipa_words(probabilities, words)) is None:
         return None
     if any(word.alternatives for word in words):
         words = _select_pronunciations(probabilities, words, alignment.words)
-        alignment = _align_words(probabilities, words) or alignment
+        alignment = align_ipa_words(probabilities, words) or alignment
     if alignment.score >= CERTAIN_SCORE:
         return alignment
     rng = random.Random(0)
     decoys = [
-        _align_words(probabilities, _shuffle_phones(words, rng)) for _ in range(SHUFFLE_COUNT)
+        align_ipa_words(probabilities, _shuffle_phones(words, rng)) for _ in range(SHUFFLE_COUNT)
     ]
     decoy_score = np.mean([(decoy or alignment).score for decoy in decoys])
     return alignment if alignment.score >= MAX_SHUFFLED_SCORE_RATIO * decoy_score else None
@@ -125,14 +123,6 @@ def _shuffle_phones(words: Sequence[IpaWord], rng: random.Random) -> list[IpaWor
     return [
         IpaWord(each.text, tuple(itertools.islice(shuffled, len(each.phones)))) for each in words
     ]
-
-
-def _align_words(
-    probabilities: np.ndarray, words: Sequence[IpaWord], allow_prefix: bool = False
-) -> FeatureAlignment | None:
-    return align_ipa_words(
-        probabilities, words, noise_score=UNTRANSCRIBED_SCORE, allow_prefix=allow_prefix
-    )
 
 
 def _convert_utterance(
@@ -162,7 +152,7 @@ def _split_chunks(
         max_phone_total = phone_totals[first_word] + WINDOW_FRAMES // MIN_PHONE_FRAMES
         candidates = words[first_word : np.searchsorted(phone_totals, max_phone_total)]
         window = probabilities[first_frame : first_frame + WINDOW_FRAMES]
-        alignment = _align_words(window, candidates, allow_prefix=True)
+        alignment = align_ipa_words(window, candidates, allow_prefix=True)
         frame_count, word_count = _choose_cut(alignment.words if alignment else [])
         if word_count:
             yield (
@@ -201,7 +191,7 @@ def _select_pronunciations(
         context = probabilities[get_frame_indices(Interval(start, end, ""), len(probabilities))]
         before, after = selected[max(index - 1, 0) : index], selected[index + 1 : index + 2]
         variants = [IpaWord(word.text, phones) for phones in (word.phones, *word.alternatives)]
-        alignments = [_align_words(context, [*before, each, *after]) for each in variants]
+        alignments = [align_ipa_words(context, [*before, each, *after]) for each in variants]
         scores = [each.log_likelihood if each else -np.inf for each in alignments]
         selected[index] = variants[int(np.argmax(scores))]
     return selected

@@ -28,7 +28,7 @@ from learner.parallel.cores import count_affinity_cores
 from learner.storage.array_cache import Arrays, hash_samples, load_or_compute, read_cache
 from learner.storage.cache_directory import get_cache_directory
 from trm.errors import InputError
-from trm.phonological_features import get_feature_names
+from trm.phonological_features import is_nasal_vowel
 
 logger = logging.getLogger(__name__)
 
@@ -114,10 +114,7 @@ class Clip:
 
     @property
     def has_nasal_vowels(self) -> bool:
-        phones = (phone for word in self.ipa_words for phone in word.phones)
-        return any(
-            get_feature_names(phone) >= {"syllabic", "continuant", "nasal"} for phone in phones
-        )
+        return any(is_nasal_vowel(phone) for word in self.ipa_words for phone in word.phones)
 
     @property
     def labeler_targets_key(self) -> list[object]:

@@ -217,3 +217,9 @@ def test_consonant_that_was_aligned_over_a_silence_does_not_label_it():
     states = get_state_labels(intervals, is_speech)
     phones = [PHONES[state // STATE_COUNT] if state >= 0 else None for state in states]
     assert [phones[frame] for frame in (20, 70, 100, 126, 180)] == ["pau", None, "aa", "hh", "pau"]
+
+
+def test_nasal_vowel_includes_the_murmur_that_was_heard_after_it():
+    heard, radii = hear_as_english("pau s aa n z iy pau")
+    targets = apply_transcript(heard, radii, [IpaWord("sanzi", ("s", "ɑ̃", "z", "i"))])
+    assert targets.tract_radii[38:58, TractColumn.VELUM].min() > 0.6
