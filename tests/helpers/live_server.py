@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 import tubetalk
 from learner.storage.discovery import find_recordings
+from tubetalk.live.lessons import Lessons
 from tubetalk.live.server import LiveServer
 from tubetalk.live.takes import TakeAnalyzer
 
@@ -16,10 +17,11 @@ CHROMIUM_PATH = shutil.which("chromium")
 
 
 @contextlib.contextmanager
-def run_live_server(lesson_paths=(), model_path=None):
+def run_live_server(lesson_paths=(), model_path=None, port=0):
     """Yield the page's URL."""
-    analyzer = TakeAnalyzer(tubetalk.load(model_path), find_recordings(lesson_paths), None)
-    listening = LiveServer(analyzer).listen()
+    model = tubetalk.load(model_path)
+    analyzer = TakeAnalyzer(model, Lessons(model, find_recordings(lesson_paths)))
+    listening = LiveServer(analyzer).listen(port)
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()

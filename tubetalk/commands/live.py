@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import tyro
 
+from tubetalk.phones.options import LabelOptions
 from tubetalk.shipped import find_model_path
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LiveOptions:
+class LiveOptions(LabelOptions):
     """See your mouth move as you speak. With recordings, repeat them and get feedback.
 
     Example: tubetalk live reference.wav
@@ -26,6 +27,8 @@ class LiveOptions:
     """Recordings to repeat, or directories of them."""
     model: Path | None = None
     """A causal model from `tubetalk distill`. Default: the shipped model."""
+    language: str | None = None
+    """The language of the recordings: a code such as fr or pt-BR, or ipa. Default: English."""
     port: int = 0
     """The port on 127.0.0.1. Default: any free port."""
     browser: bool = True
@@ -35,14 +38,18 @@ class LiveOptions:
 
 
 def run_live(options: LiveOptions) -> None:
+    from learner.alignment.user_dictionary import load_dictionary
     from learner.storage.discovery import find_recordings
+    from tubetalk.live.lessons import Lessons
     from tubetalk.live.server import LiveServer
     from tubetalk.live.takes import TakeAnalyzer
     from tubetalk.model import Model
 
-    lessons = find_recordings(options.lessons)
+    lesson_files = find_recordings(options.lessons)
+    dictionary = load_dictionary(options.dictionary, options.language)
     model = Model(find_model_path(options.model))
-    server = LiveServer(TakeAnalyzer(model, lessons, options.channel))
+    lessons = Lessons(model, lesson_files, options.channel, options.alphabet, dictionary)
+    server = LiveServer(TakeAnalyzer(model, lessons))
     asyncio.run(_serve_until_interrupted(server, options))
 
 

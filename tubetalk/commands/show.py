@@ -25,6 +25,8 @@ MAX_GIF_SECONDS = 30  # all frames are held in memory
 class ShowOptions(LabelOptions):
     """See the mouth move with the sound. Two recordings of the same words are overlaid.
 
+    The phones of the second recording that `tubetalk compare` flags are marked.
+
     Example: tubetalk show reference.wav learner.wav --out lesson.html
     """
 
@@ -36,6 +38,10 @@ class ShowOptions(LabelOptions):
     """The time in seconds of a figure, or of a page's cursor. Default: the loudest voiced frame."""
     mouth_only: bool = False
     """Leave everything but the mouth out of a figure or a video."""
+    text: str | None = None
+    """The words of two recordings. Default: the first one's labels, transcript or file name."""
+    language: str | None = None
+    """The language of the recordings: a code such as fr or pt-BR, or ipa. Default: English."""
     model: Path | None = None
     """A model file or a run directory. Default: the shipped model."""
     refine: bool = False
@@ -57,6 +63,10 @@ def run_show(options: ShowOptions) -> None:
         raise InputError(f"{output_path}: the name must end in .{', .'.join(OUTPUT_FORMATS)}")
     if options.mouth_only and output_format == "html":
         raise InputError("`mouth_only` needs a figure or a video as `out`, such as mouth.pdf")
+    if options.text is not None and (len(options.audio) < 2 or options.mouth_only):
+        raise InputError(
+            "`text` is for flagging phones: it needs two recordings and no `mouth_only`"
+        )
     input_paths = [*options.audio, options.model, options.dictionary]
     check_output_paths([output_path], input_paths, options.overwrite)
     scene = _build_scene(options, output_format)
@@ -65,7 +75,7 @@ def run_show(options: ShowOptions) -> None:
 
 
 def _build_scene(options: ShowOptions, output_format: str) -> "Scene":
-    from learner.alignment.user_dictionary import read_dictionary
+    from learner.alignment.user_dictionary import load_dictionary
     from learner.audio.io.codec import read_recording
     from learner.audio.mel import SAMPLE_RATE
     from tubetalk.commands import show_labels
@@ -82,15 +92,16 @@ def _build_scene(options: ShowOptions, output_format: str) -> "Scene":
     if options.time is not None:
         scene.check_time(options.time, len(recordings[0]) / SAMPLE_RATE)
 
-    dictionary = read_dictionary(options.dictionary) if options.dictionary else None
+    dictionary = load_dictionary(options.dictionary, options.language)
     transcripts = list(map(show_labels.read_utterances, paths))
     model = Model(find_model_path(options.model))
-    scene_inputs = []
+    results, scene_inputs = [], []
     for path, name, samples, utterances in zip(paths, make_names(paths), recordings, transcripts):
         result = model.invert(samples, SAMPLE_RATE, refine=options.refine)
         if warning := format_fit_warning(path, result.clip_fit):
             logger.warning("%s", warning)
-        scene_input = dataclasses.replace(result, name=name).to_scene_input()
+        results.append(dataclasses.replace(result, name=name, recording_path=path))
+        scene_input = results[-1].to_scene_input()
         if not options.mouth_only:
             tiers = show_labels.find_tiers(
                 model, path, samples, utterances, options.alphabet, dictionary
@@ -101,9 +112,17 @@ def _build_scene(options: ShowOptions, output_format: str) -> "Scene":
         scene_inputs.append(scene_input)
     primary, *others = scene_inputs
     comparison = align_scene_inputs(primary, others[0], model.phone_recognizer) if others else None
+    feedback = scene.NO_FEEDBACK
+    if comparison and not options.mouth_only:
+        feedback = show_labels.find_feedback(
+            model, results[0], results[1], options.text, options.alphabet, dictionary
+        )
+        if feedback.is_judged:  # a strong accent can pass for other words in the alignment
+            comparison = comparison._replace(has_same_words=True)
     if comparison and not comparison.has_same_words:
         logger.warning(scene.DIFFERENT_WORDS_WARNING)
-    return scene.build_scene(primary, comparison, show_labels.format_transcript(transcripts[0]))
+    transcript = options.text or show_labels.format_transcript(transcripts[0])
+    return scene.build_scene(primary, comparison, transcript, feedback)
 
 
 def make_names(paths: Sequence[Path]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The transcript and the tiers that `tubetalk show` displays for a recording."""
+"""The transcript, the tiers and the feedback that `tubetalk show` displays for a recording."""
 
 import contextlib
 import itertools
@@ -11,14 +11,18 @@ import numpy as np
 
 from learner.alignment.layouts import read_transcript
 from learner.alignment.speakers import find_speaker_channels
-from learner.alignment.user_dictionary import UserDictionary
+from learner.alignment.user_dictionary import UserDictionary, select_dictionary
 from learner.alignment.utterances import Utterance
 from learner.labels.alphabets import Alphabet
 from learner.labels.intervals import Interval
 from trm.errors import InputError
 from trm.phone_features import PAUSE
+from tubetalk.feedback.comparison import compare_attempt
+from tubetalk.feedback.exercise import prepare_exercise
 from tubetalk.model import Model
 from tubetalk.phones.labels import resolve_labels
+from tubetalk.result import Result
+from tubetalk.view.scene import Feedback
 
 logger = logging.getLogger(__name__)
 
@@ -65,12 +69,15 @@ def find_tiers(
             return model.phone_recognizer.recognize_blocks(blocks)
         return []
 
+    with contextlib.suppress(InputError):  # `resolve_labels` warns of an unreadable transcript
+        dictionary = select_dictionary(path, dictionary)
     labels = resolve_labels(
         path,
         samples,
         recognize_if_supported,
         alphabet=alphabet,
         dictionary=dictionary,
+        load_recognizer=(lambda: model.phone_recognizer) if dictionary else None,
         keep_overlaps=True,  # each speaker has separate rows
         best_effort=True,
     )
@@ -84,6 +91,36 @@ def find_tiers(
         "word": labels.words,
         phone_title: [interval for interval in labels.phones if interval.phone != PAUSE],
     }
+
+
+def find_feedback(
+    model: Model,
+    reference: Result,
+    learner: Result,
+    text: str | None,
+    alphabet: Alphabet | None,
+    dictionary: UserDictionary | None,
+) -> Feedback:
+    """Return what `compare` says of `learner`. An InputError is only a warning without `text`."""
+    try:
+        exercise = prepare_exercise(
+            model, [reference], text=text, alphabet=alphabet, dictionary=dictionary
+        )
+        comparison = compare_attempt(exercise, learner)
+    except InputError as error:
+        if text is not None:
+            raise
+        logger.warning("no phones are flagged: %s", error)
+        return Feedback("No advice: the words of the first recording could not be read.")
+    return Feedback(
+        f"{learner.name}: {comparison.message}",
+        is_judged=comparison.status == "ok",
+        flagged=[Interval(each.start, each.end, each.ipa, "ipa") for each in comparison.flagged],
+        advice=[
+            f"/{each.ipa}/{each.word and f' in “{each.word}”'}: {each.diagnosis}; {each.advice}"
+            for each in comparison.flagged
+        ],
+    )
 
 
 def select_channel_speakers(tiers: Tiers, path: Path, channel: int) -> Tiers:

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import secrets
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,29 +16,37 @@ from aiohttp.typedefs import Handler, Middleware
 
 from learner.audio.mel import FRAME_RATE
 from trm.errors import InputError
-from tubetalk.live.takes import MAX_TAKE_SECONDS, TakeAnalyzer, serialize_poses
+from tubetalk.feedback.summary import summarize_phones
+from tubetalk.live import requests
+from tubetalk.live.drags import serialize_handles
+from tubetalk.live.lessons import MAX_RECORDING_SECONDS
+from tubetalk.live.takes import (
+    LessonRequest,
+    TakeAnalyzer,
+    render_files,
+    render_preview,
+    serialize_poses,
+)
+from tubetalk.result import Result
 from tubetalk.streaming import Frames
 from tubetalk.view.anatomy import serialize_anatomy
 from tubetalk.view.assets import read_asset
 from tubetalk.view.poses import POSE_TRACK_NAMES, compute_poses
 
-SAMPLE_DTYPE = np.dtype("<f4")
-# A page captures at the rate of the output device, which Chromium accepts up to 768 kHz.
-MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 8000, 768_000
 MAX_CHUNK_BYTES = 2**18
-MAX_TAKE_BYTES = MAX_TAKE_SECONDS * MAX_SAMPLE_RATE * SAMPLE_DTYPE.itemsize
+MAX_TAKE_BYTES = MAX_RECORDING_SECONDS * requests.MAX_SAMPLE_RATE * requests.SAMPLE_DTYPE.itemsize
+MAX_REQUEST_LINE_BYTES = 2**15  # a character of `text` takes up to 12 bytes in a URL
 MAX_STREAM_COUNT = 8
 MAX_CLOSE_REASON_BYTES = 123  # the WebSocket protocol's limit
 SHUTDOWN_TIMEOUT_SECONDS = 1
 WARMUP_SAMPLE_RATE = 48_000
 TOKEN_PLACEHOLDER = "{{token}}"
-ASSET_TYPES = {
-    "live.css": "text/css",
-    "live.js": "text/javascript",
-    "live-capture.js": "text/javascript",
-    "live-microphone.js": "text/javascript",
-    "mouth.js": "text/javascript",
-}
+SCRIPT_NAMES = (
+    *("decoding.js", "mouth.js", "player.js", "live.js", "live-capture.js", "live-clip.js"),
+    *("live-feedback.js", "live-microphone.js", "live-panel.js", "live-requests.js"),
+    "live-session.js",
+)
+ASSET_TYPES = {"live.css": "text/css"} | dict.fromkeys(SCRIPT_NAMES, "text/javascript")
 LOOPBACK_ADDRESS = "127.0.0.1"
 HOST_NAMES = (LOOPBACK_ADDRESS, "localhost")
 SECURITY_HEADERS = {
@@ -62,6 +72,7 @@ class LiveServer:
         # This checks that the model streams, and compiles kernels that would delay the first frame.
         stream = analyzer.model.stream(WARMUP_SAMPLE_RATE)
         _serialize_last_frame(stream.push(np.zeros(WARMUP_SAMPLE_RATE // 4, np.float32)))
+        analyzer.warm_up()
 
     @contextlib.asynccontextmanager
     async def listen(self, port: int = 0) -> AsyncIterator[str]:
@@ -74,6 +85,7 @@ class LiveServer:
         runner = web.AppRunner(
             self._build_application(port),
             access_log=None,  # URLs hold the token
+            max_line_size=MAX_REQUEST_LINE_BYTES,
             shutdown_timeout=SHUTDOWN_TIMEOUT_SECONDS,
         )
         await runner.setup()
@@ -99,6 +111,8 @@ class LiveServer:
                 web.get("/stream", self._stream_poses),
                 web.get("/lesson", self._get_lesson),
                 web.post("/take", self._analyze_take),
+                web.post("/edit", self._render_edits),
+                web.post("/summary", self._summarize_session),
             ]
         )
         return application
@@ -110,9 +124,11 @@ class LiveServer:
     async def _get_settings(self, request: web.Request) -> web.Response:
         settings = {
             "anatomy": serialize_anatomy(),
-            "lesson_names": self._analyzer.lesson_names,
+            "lesson_names": self._analyzer.lessons.names,
+            "handles": serialize_handles(),
             "frame_rate": FRAME_RATE,
-            "max_take_seconds": MAX_TAKE_SECONDS,
+            "max_take_seconds": MAX_RECORDING_SECONDS,
+            "max_text_length": requests.MAX_TEXT_LENGTH,
             "max_chunk_bytes": MAX_CHUNK_BYTES,
         }
         return web.json_response(settings)
@@ -131,13 +147,13 @@ class LiveServer:
                 reason = f"at most {MAX_STREAM_COUNT} pages can stream, so close another".encode()
                 await websocket.close(code=WSCloseCode.TRY_AGAIN_LATER, message=reason)
                 return websocket
-            stream = self._analyzer.model.stream(_parse_sample_rate(request))
+            stream = self._analyzer.model.stream(requests.parse_sample_rate(request.query))
             async for message in websocket:
                 if message.type != WSMsgType.BINARY:
                     raise InputError(
                         f"a message must be binary float32 samples, not {message.type.name}"
                     )
-                frames = stream.push(_decode_samples(message.data))
+                frames = stream.push(requests.decode_samples(message.data))
                 await websocket.send_json(_serialize_last_frame(frames))
         except InputError as error:
             reason = str(error).encode()[:MAX_CLOSE_REASON_BYTES]
@@ -149,15 +165,29 @@ class LiveServer:
         return websocket
 
     async def _get_lesson(self, request: web.Request) -> web.Response:
-        index = self._parse_lesson_index(request)
-        return await self._respond_from_thread(self._analyzer.serialize_lesson, index)
+        lesson = self._parse_lesson(request)
+        return await self._respond_from_thread(self._analyzer.serialize_lesson, lesson)
 
     async def _analyze_take(self, request: web.Request) -> web.Response:
-        sample_rate = _parse_sample_rate(request)
-        index = self._parse_lesson_index(request) if "lesson" in request.query else None
-        samples = _decode_samples(await request.read())
+        sample_rate = requests.parse_sample_rate(request.query)
+        lesson = self._parse_lesson(request) if "lesson" in request.query else None
+        samples = requests.decode_samples(await request.read())
         analyze_take = self._analyzer.analyze_take
-        return await self._respond_from_thread(analyze_take, samples, sample_rate, index)
+        return await self._respond_from_thread(analyze_take, samples, sample_rate, lesson)
+
+    async def _render_edits(self, request: web.Request) -> web.Response:
+        drags, preview_span = requests.decode_edits(await request.read())
+
+        def render_edits() -> dict[str, Any]:
+            result = self._find_result(request)
+            if preview_span is None:
+                return render_files(result, drags)
+            return render_preview(result, drags, *preview_span)
+
+        return await self._respond_from_thread(render_edits)
+
+    async def _summarize_session(self, request: web.Request) -> web.Response:
+        return await self._respond_from_thread(_summarize_phones, await request.read())
 
     async def _respond_from_thread(self, function: Callable, *arguments: Any) -> web.Response:
         return await asyncio.get_running_loop().run_in_executor(
@@ -168,8 +198,17 @@ class LiveServer:
         for websocket in list(self._websockets):
             await websocket.close(code=WSCloseCode.GOING_AWAY)
 
-    def _parse_lesson_index(self, request: web.Request) -> int:
-        return _parse_integer(request, "lesson", 0, len(self._analyzer.lesson_names) - 1)
+    def _parse_lesson(self, request: web.Request) -> LessonRequest:
+        return requests.parse_lesson(request.query, len(self._analyzer.lessons.names))
+
+    def _find_result(self, request: web.Request) -> Result:
+        """Return the inversion that the `lesson` parameter names, or else the `take` parameter."""
+        if "lesson" in request.query:
+            return self._analyzer.lessons.load_result(self._parse_lesson(request).lesson_index)
+        take_id = requests.parse_integer(request.query, "take", 0, sys.maxsize)
+        if take_id not in self._analyzer.recent_takes:
+            raise web.HTTPGone(text=f"take {take_id} is not in memory: send it to /take again")
+        return self._analyzer.recent_takes[take_id]
 
 
 def _build_access_guard(token: str, port: int) -> Middleware:
@@ -212,22 +251,10 @@ async def _get_asset(request: web.Request) -> web.Response:
     return web.Response(text=read_asset(name), content_type=ASSET_TYPES[name])
 
 
-def _parse_sample_rate(request: web.Request) -> int:
-    return _parse_integer(request, "sample_rate", MIN_SAMPLE_RATE, MAX_SAMPLE_RATE)
-
-
-def _parse_integer(request: web.Request, name: str, low: int, high: int) -> int:
-    text = request.query.get(name, "")
-    with contextlib.suppress(ValueError):
-        if low <= (value := int(text)) <= high:
-            return value
-    raise InputError(f"{name} must be an integer from {low} to {high}, not {text!r}")
-
-
-def _decode_samples(content: bytes) -> np.ndarray:
-    if len(content) % SAMPLE_DTYPE.itemsize:
-        raise InputError(f"{len(content)} bytes are not a whole number of float32 samples")
-    return np.frombuffer(content, SAMPLE_DTYPE)
+def _summarize_phones(content: bytes) -> list[dict[str, Any]]:
+    with requests.report_malformed_body("a list of the phones of feedback"):
+        rows = summarize_phones(requests.decode_phones(content))
+    return [dataclasses.asdict(row) for row in rows]
 
 
 def _serialize_last_frame(frames: Frames) -> dict[str, Any]:

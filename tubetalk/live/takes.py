@@ -1,92 +1,141 @@
-"""Inverting whole takes and lesson recordings, as the JSON that the live page plays."""
+"""Takes, lessons and their edits, as the JSON that the live page plays."""
 
 import base64
-import functools
+import dataclasses
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from learner.audio.io.codec import encode_wav, read_recording
-from learner.audio.mel import SAMPLE_RATE
-from learner.labels.intervals import Interval
-from learner.storage.discovery import InputFile
+from learner.audio.io.codec import encode_wav
+from learner.audio.mel import FRAME_RATE, HOP_LENGTH, SAMPLE_RATE
+from trm.babble import say
 from trm.errors import InputError
-from tubetalk.feedback.comparison import compare_recordings, find_reference_labels
+from trm.synthesis import synthesize
+from tubetalk.feedback.comparison import compare_attempt
 from tubetalk.formats.tables import encode_csv
+from tubetalk.live.drags import Drag, apply_drags
+from tubetalk.live.lessons import MAX_RECORDING_SECONDS, Lessons
 from tubetalk.model import Model
 from tubetalk.result import Result
 from tubetalk.view.poses import POSE_TRACK_NAMES, compute_poses
+from tubetalk.view.scene import compute_levels, find_loudest_frame
 
-MAX_TAKE_SECONDS = 60  # also the limit for a lesson's recording
-MAX_LESSON_COUNT = 2000
-CACHED_LESSON_COUNT = 8
+CACHED_TAKE_COUNT = 4
 POSE_DECIMALS = 2
 
 
+class LessonRequest(NamedTuple):
+    lesson_index: int
+    text: str  # typed on the page, or empty
+
+
 class TakeAnalyzer:
-    """Inverts takes, and compares them with lessons. It stores no take."""
+    """Inverts takes, and compares them with lessons. The latest takes stay in memory for edits."""
 
-    def __init__(self, model: Model, lessons: Sequence[InputFile], channel: int | None) -> None:
-        """Raise InputError if a recording of `lessons` cannot be decoded or is too long."""
-        if len(lessons) > MAX_LESSON_COUNT:
-            raise InputError(
-                f"a lesson is limited to {MAX_LESSON_COUNT} recordings, but has {len(lessons)}"
-            )
+    def __init__(self, model: Model, lessons: Lessons) -> None:
         self.model = model
-        self.lesson_names = [lesson.relative_path.with_suffix("").as_posix() for lesson in lessons]
-        self._lesson_paths = [lesson.path for lesson in lessons]
-        self._channel = channel
-        self._load_lesson = functools.lru_cache(CACHED_LESSON_COUNT)(self._invert_lesson)
-        for index in range(len(lessons)):
-            self._read_lesson(index)
+        self.lessons = lessons
+        self.recent_takes: dict[int, Result] = {}  # by take_id
+        self._take_ids = itertools.count()
 
-    def serialize_lesson(self, index: int) -> dict[str, Any]:
-        return _serialize_result(self._load_lesson(index)[0])
+    def warm_up(self) -> None:
+        """Import and compile what inversion and rendering need, which would delay a first drag."""
+        samples = synthesize([say("aa aa", np.random.default_rng(0))], SAMPLE_RATE)[0]
+        result = self.model.invert(samples, SAMPLE_RATE)
+        apply_drags(result, [Drag("tb", 0, result.times[-1], 0, 1)]).render()
+
+    def serialize_lesson(self, lesson: LessonRequest) -> dict[str, Any]:
+        exercise = self.lessons.load_exercise(*lesson)
+        return _serialize_result(exercise.reference) | {
+            "text": exercise.text,
+            "has_text": exercise.text_source != "recognized",
+            "phones": [dataclasses.asdict(phone) for phone in exercise.list_phones()],
+        }
 
     def analyze_take(
-        self, samples: np.ndarray, sample_rate: int, lesson_index: int | None
+        self, samples: np.ndarray, sample_rate: int, lesson: LessonRequest | None
     ) -> dict[str, Any]:
-        """Return a take's audio, poses and table, and its feedback if it repeats a lesson."""
-        if len(samples) > MAX_TAKE_SECONDS * sample_rate:
-            seconds = len(samples) / sample_rate
-            raise InputError(f"a take is limited to {MAX_TAKE_SECONDS} seconds, not {seconds:g}")
-        result = self.model.invert(samples, sample_rate)
-        take = _serialize_result(result) | {
-            "imitation": _encode_audio(result.synthesize()),
-            "table": encode_csv(result.get_table()).decode(),
-        }
-        if lesson_index is not None:
-            reference, phones, words = self._load_lesson(lesson_index)
-            comparison = compare_recordings(
-                self.model, reference, result, phones=phones, words=words
+        """Return a take's audio, poses and table. With `lesson`, add `feedback` or an `error`."""
+        if len(samples) > MAX_RECORDING_SECONDS * sample_rate:
+            raise InputError(
+                f"a take is limited to {MAX_RECORDING_SECONDS} seconds, "
+                f"not {len(samples) / sample_rate:g}"
             )
-            take["feedback"] = comparison.to_dict()
-            if comparison.status == "ok":
-                take["aligned_times"] = comparison.learner_times.tolist()
-        return take
+        result = self.model.invert(samples, sample_rate)
+        take_id = next(self._take_ids)
+        self.recent_takes[take_id] = result
+        self.recent_takes.pop(take_id - CACHED_TAKE_COUNT, None)
+        take = _serialize_result(result) | {
+            "take_id": take_id,
+            "imitation": _encode_audio(result.synthesize()),
+            "table": _encode_table(result),
+        }
+        return take | self._compare_take(result, lesson) if lesson else take
 
-    def _read_lesson(self, index: int) -> np.ndarray:
-        return read_recording(self._lesson_paths[index], self._channel, MAX_TAKE_SECONDS)
+    def _compare_take(self, result: Result, lesson: LessonRequest) -> dict[str, Any]:
+        try:
+            comparison = compare_attempt(self.lessons.load_exercise(*lesson), result)
+        except InputError as error:  # the take can still be played and saved
+            return {"error": f"It cannot be compared with the lesson: {error}"}
+        content: dict[str, Any] = {"feedback": comparison.to_dict()}
+        if comparison.status in ("ok", "no_text"):
+            content["aligned_times"] = comparison.learner_times.tolist()
+        return content
 
-    def _invert_lesson(self, index: int) -> tuple[Result, list[Interval], list[Interval]]:
-        samples = self._read_lesson(index)
-        phones, words = find_reference_labels(self.model, samples, self._lesson_paths[index])
-        return self.model.invert(samples, SAMPLE_RATE), phones, words
 
-
-def _serialize_result(result: Result) -> dict[str, Any]:
-    assert result.recording is not None
-    poses = compute_poses(
-        {name: result[name] for name in POSE_TRACK_NAMES}, result.standard_sensors
+def render_preview(
+    result: Result, drags: Sequence[Drag], start_seconds: float, end_seconds: float
+) -> dict[str, Any]:
+    """Return the edited poses and 16 kHz audio of one span. Drags outside it are skipped."""
+    edited = apply_drags(
+        result, (drag for drag in drags if drag.start <= end_seconds and drag.end >= start_seconds)
     )
-    return {"recording": _encode_audio(result.recording), "poses": serialize_poses(poses)}
+    bounds = np.multiply((start_seconds, end_seconds), FRAME_RATE).round()
+    first_frame = int(np.clip(bounds[0], 0, result.frame_count - 1))
+    stop_frame = int(np.clip(bounds[1] + 1, first_frame + 1, result.frame_count))
+    samples = edited.render(SAMPLE_RATE)[first_frame * HOP_LENGTH : stop_frame * HOP_LENGTH]
+    return {
+        "first_frame": first_frame,
+        "poses": _serialize_frames(edited, slice(first_frame, stop_frame)),
+        "recording": _encode_audio(samples),
+    }
+
+
+def render_files(result: Result, drags: Sequence[Drag]) -> dict[str, Any]:
+    """Return the whole edited recording, at its own sample rate, and its table."""
+    edited = apply_drags(result, drags)
+    return {
+        "recording": _encode_audio(edited.render(), edited.recording_rate),
+        "table": _encode_table(edited),
+    }
 
 
 def serialize_poses(poses: np.ndarray) -> list[list[float]]:
     return poses.astype(np.float64).round(POSE_DECIMALS).tolist()
 
 
-def _encode_audio(samples: np.ndarray) -> str:
-    """Return a WAV file in base64."""
-    return base64.b64encode(encode_wav(samples.clip(-1, 1))).decode()
+def _serialize_result(result: Result) -> dict[str, Any]:
+    assert result.recording is not None
+    levels = compute_levels(result.recording, result.frame_count)
+    return {
+        "recording": _encode_audio(result.recording),
+        "poses": _serialize_frames(result, slice(None)),
+        "cursor_seconds": find_loudest_frame(levels, result["voiced"] > 0) / FRAME_RATE,
+    }
+
+
+def _serialize_frames(result: Result, frames: slice) -> list[list[float]]:
+    sensors = result.standard_sensors
+    tracks = {name: result[name][frames] for name in POSE_TRACK_NAMES}
+    return serialize_poses(compute_poses(tracks, None if sensors is None else sensors[frames]))
+
+
+def _encode_table(result: Result) -> str:
+    return encode_csv(result.get_table()).decode()
+
+
+def _encode_audio(samples: np.ndarray, sample_rate: int = SAMPLE_RATE) -> str:
+    """Return a WAV file in base64. Samples that would be clipped are attenuated as a whole."""
+    return base64.b64encode(encode_wav(samples / abs(samples).max(initial=1), sample_rate)).decode()

@@ -169,6 +169,8 @@ _UPPER_LIP = [
     *_attach_to_lip("upper_lip", (9, -5.4), 0.5),
     *_mark_corner(_make_fixed((10.6, -0.8))),
 ]
+# (2, POSE_SIZE): the point midway between the velum's oral and nasal surfaces, near the uvula.
+VELUM_CENTER_WEIGHTS = np.mean([_build_velum()[index].weights for index in (2, 6)], axis=0)
 _VELUM = [*_make_fixed(HARD_PALATE_MM[-1]), *_build_velum(), *_make_fixed((53, 15.6))]
 _PALATE = [
     *_UPPER_LIP,

@@ -1,6 +1,7 @@
 """Rendering of a scene as a matplotlib figure."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -13,6 +14,7 @@ from tubetalk.view import anatomy
 from tubetalk.view.mouth import FrameUpdater, plot_mouth
 from tubetalk.view.plotting import create_figure, escape_mathtext
 from tubetalk.view.scene import (
+    FLAG_COLOR,
     FREQUENCY_TICKS,
     SPEAKER_COLORS,
     TRACK_TITLES,
@@ -27,6 +29,7 @@ MOUTH_FIGURE_SIZE_INCHES = (3.4, 3.6)  # one column of a journal
 MOUTH_FIGURE_DPI = 300
 MAX_TITLE_LENGTH = 110
 MAX_TALKER_LENGTH = 16
+MAX_ADVICE_COUNT = 3
 CURSOR_COLOR = "#e08a00"
 WARNING_COLOR = "#a33c00"
 # The relative heights of the rows on the time axis.
@@ -54,6 +57,8 @@ def build_figure(scene: Scene, mouth_only: bool) -> tuple[Figure, FrameUpdater]:
         mouth_axes, area_axes = left_panel.subplots(2, 1, height_ratios=(4.5, 1))
         mouth_axes.set_title(f"{anatomy.CAPTION}\n{anatomy.MARK_LEGEND}", size=9)
         right_panel.suptitle(escape_mathtext(scene.transcript[:MAX_TITLE_LENGTH]), size=10)
+        if advice := scene.feedback.advice[:MAX_ADVICE_COUNT]:
+            right_panel.supxlabel(escape_mathtext("\n".join(advice)), size=9, color=FLAG_COLOR)
         heights = [TIER_HEIGHT] * len(scene.tiers) + [SPECTROGRAM_HEIGHT] * len(scene.spectrograms)
         heights += [TRACK_HEIGHT] * len(TRACK_TITLES)
         axes_rows = right_panel.subplots(len(heights), 1, sharex=True, height_ratios=heights)
@@ -112,12 +117,13 @@ def _plot_area_function(axes: Axes, scene: Scene) -> FrameUpdater:
 def _plot_tier(axes: Axes, tier: Tier, frame_count: int) -> None:
     """Draw each interval as a box, with its label if that fits."""
     spans = [(start / FRAME_RATE, (end - start) / FRAME_RATE) for start, end, _ in tier.intervals]
-    color = SPEAKER_COLORS[tier.speaker_index]
-    axes.broken_barh(spans, (0, 1), facecolor=(color, 0.13), edgecolor="white")
+    box_color = (FLAG_COLOR, 1) if tier.is_flagged else (SPEAKER_COLORS[tier.speaker_index], 0.13)
+    style: dict[str, Any] = {"size": 7, "color": "white" if tier.is_flagged else "black"}
+    axes.broken_barh(spans, (0, 1), facecolor=box_color, edgecolor="white")
     for start, end, label in tier.intervals:
         if len(label) <= TIER_CHARACTER_COUNT * (end - start) / frame_count:
             center = (start + end) / 2 / FRAME_RATE
-            axes.text(center, 0.45, escape_mathtext(label), ha="center", va="center", size=7)
+            axes.text(center, 0.45, escape_mathtext(label), ha="center", va="center", **style)
     axes.set(ylim=(0, 1), yticks=[], frame_on=False)
     axes.tick_params(bottom=False)
     title = tier.title.replace(" (", "\n(")

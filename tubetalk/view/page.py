@@ -17,6 +17,7 @@ from tubetalk.view.encoding import (
     encode_spectrogram,
 )
 from tubetalk.view.scene import (
+    FLAG_COLOR,
     FREQUENCY_TICKS,
     PLOTTED_TRACKS,
     SECONDS_DECIMALS,
@@ -82,7 +83,15 @@ def _serialize_scene(scene: Scene, time: float | None) -> dict[str, Any]:
         ],
         "length_limit": length_limit,
         "area_limit": area_limit,
-        "tiers": [dataclasses.asdict(tier) for tier in scene.tiers],
+        "tiers": [
+            dataclasses.asdict(tier) | {"is_flagged": tier.is_flagged} for tier in scene.tiers
+        ],
+        "flag_color": FLAG_COLOR,
+        "feedback_message": scene.feedback.message,
+        "advice": [
+            {"text": text, "span": [phone.start * FRAME_RATE, phone.end * FRAME_RATE]}
+            for phone, text in zip(scene.feedback.flagged, scene.feedback.advice, strict=True)
+        ],
         "envelope": encode_columns(envelope[:, None], ENVELOPE_STEP),
         "frequency_ticks": list(FREQUENCY_TICKS.items()),
         "spectrograms": [

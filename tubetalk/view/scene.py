@@ -34,6 +34,8 @@ MAX_SHORT_NAME_LENGTH = 24
 NAME_CONTEXT_LENGTH = 8  # the characters that a short name keeps before the first difference
 SECONDS_DECIMALS = 4
 SPEAKER_COLORS = ("#b5403a", COMPARISON_COLOR)
+FLAGGED_TIER_TITLE = "flagged"
+FLAG_COLOR = "#b3261e"
 COMPARISON_LEGENDS = ("filled", "outline, aligned in time")
 DIFFERENT_WORDS_WARNING = (
     "These recordings do not seem to be the same words, so their alignment has no meaning."
@@ -111,6 +113,24 @@ class AlignedInput(NamedTuple):
     has_same_words: bool = True
 
 
+class Feedback(NamedTuple):
+    """The judgment of the second recording of a comparison.
+
+    Attributes:
+        is_judged: whether both recordings were found to say the known text.
+        flagged: the flagged phones, in the time of the primary recording, the surest first.
+        advice: one sentence for each of `flagged`.
+    """
+
+    message: str = ""
+    is_judged: bool = False
+    flagged: Sequence[Interval] = ()
+    advice: Sequence[str] = ()
+
+
+NO_FEEDBACK = Feedback()
+
+
 @dataclass(frozen=True)
 class SpeakerTracks:
     """One speaker's articulation. Each array has one row per frame of the scene."""
@@ -153,6 +173,10 @@ class Tier:
     intervals: list[tuple[float, float, str]]
     spans_seconds: list[tuple[float, float]]
 
+    @property
+    def is_flagged(self) -> bool:
+        return self.title == FLAGGED_TIER_TITLE
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -164,6 +188,7 @@ class Scene:
     is_voiced: np.ndarray  # (frames,) of the first speaker
     transcript: str
     warning: str  # one line for each problem
+    feedback: Feedback = NO_FEEDBACK
 
     @property
     def frame_count(self) -> int:
@@ -189,10 +214,20 @@ class Scene:
     def select_frame(self, time: float | None) -> int:
         """Return the frame at `time` in seconds, or by default the loudest voiced frame."""
         if time is None:
-            is_candidate = self.is_voiced | ~self.is_voiced.any()
-            return int(np.where(is_candidate, self.levels, -1).argmax())
+            return find_loudest_frame(self.levels, self.is_voiced)
         check_time(time, (self.frame_count - 1) / FRAME_RATE)
         return min(round(time * FRAME_RATE), self.frame_count - 1)
+
+
+def compute_levels(samples: np.ndarray, frame_count: int) -> np.ndarray:
+    """Return the (frames,) RMS of 16 kHz `samples`."""
+    frames = frame_signal(samples, 2 * HOP_LENGTH)[:frame_count]
+    return np.sqrt(np.einsum("fs,fs->f", frames, frames) / frames.shape[1])
+
+
+def find_loudest_frame(levels: np.ndarray, is_voiced: np.ndarray) -> int:
+    """Return the index of the loudest voiced frame, or of the loudest if none is voiced."""
+    return int(np.where(is_voiced | ~is_voiced.any(), levels, -1).argmax())
 
 
 def check_time(time: float, duration_seconds: float) -> None:
@@ -217,9 +252,15 @@ def check_durations(sources: Sequence[SceneInput]) -> None:
 
 
 def build_scene(
-    primary: SceneInput, comparison: AlignedInput | None = None, transcript: str = ""
+    primary: SceneInput,
+    comparison: AlignedInput | None = None,
+    transcript: str = "",
+    feedback: Feedback = NO_FEEDBACK,
 ) -> Scene:
     """Build the scene of `primary`, with `comparison` resampled to its frames."""
+    # A phone that was left out has a duration only in the primary recording.
+    tiers = {**primary.tiers, FLAGGED_TIER_TITLE: sorted(feedback.flagged)}
+    primary = dataclasses.replace(primary, tiers=tiers)
     sources = [primary] if comparison is None else [primary, comparison.source]
     check_durations(sources)
     primary_mel = _compute_mel(primary.waveform, primary.frame_count)
@@ -261,10 +302,11 @@ def build_scene(
             for index, source in enumerate(sources)
             for tier in _build_tiers(source, index, alignments[index])
         ],
-        levels=_compute_levels(primary.waveform, primary.frame_count),
+        levels=compute_levels(primary.waveform, primary.frame_count),
         is_voiced=primary.tracks["voiced"] > 0,
         transcript=transcript,
         warning="\n".join(warnings),
+        feedback=feedback,
     )
 
 
@@ -286,11 +328,6 @@ def _compute_axis_limit(values: np.ndarray, step: float) -> float:
 
 def _compute_mel(samples: np.ndarray, frame_count: int) -> np.ndarray:
     return compute_log_mel(normalize_level(samples))[:frame_count]
-
-
-def _compute_levels(samples: np.ndarray, frame_count: int) -> np.ndarray:
-    frames = frame_signal(samples, 2 * HOP_LENGTH)[:frame_count]
-    return np.sqrt(np.einsum("fs,fs->f", frames, frames) / frames.shape[1])
 
 
 def _list_comparison_audio(sources: Sequence[SceneInput], names: Sequence[str]) -> list[AudioTrack]:

@@ -154,6 +154,22 @@ def test_comparison_warns_only_of_different_words(reference_data_directory, tmp_
     assert show_page(tmp_path, first, second)["warning"] == DIFFERENT_WORDS_WARNING
 
 
+def test_comparison_marks_a_wrong_vowel_only_if_the_words_are_known(
+    reference_data_directory, tmp_path
+):
+    directory = reference_data_directory / "speech/hillenbrand"
+    paths = [
+        shutil.copy(directory / name, tmp_path) for name in ("m01/m01eh.flac", "m03/m03ah.flac")
+    ]
+    guessed = show_page(tmp_path, *paths)
+    assert guessed["advice"] == [] and not any(tier["is_flagged"] for tier in guessed["tiers"])
+    scene = show_page(tmp_path, *paths, "--text", "head")
+    (tier,) = (tier for tier in scene["tiers"] if tier["is_flagged"])
+    ((start, end),) = (interval[:2] for interval in tier["intervals"] if interval[2] == "ɛ")
+    assert start < scene["initial_frame"] < end  # the loudest frame is in the vowel
+    assert any(advice["text"].startswith("/ɛ/ in “head”") for advice in scene["advice"])
+
+
 def test_comparison_displays_the_different_words_warning(tmp_path):
     paths = tmp_path / "first.wav", tmp_path / "second.wav"
     soundfile.write(paths[0], synthesize_phones("pau s iy m aa s iy m aa pau"), 16000)

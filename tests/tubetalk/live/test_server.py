@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import io
+import shutil
+from dataclasses import asdict
 
 import aiohttp
 import numpy as np
@@ -12,17 +14,29 @@ import soundfile
 from yarl import URL
 
 import tubetalk
+from learner.storage.discovery import find_recordings
 from tests.helpers.cli import run_cli
 from tests.helpers.live_server import run_live_server
-from tubetalk.live import server
+from tests.helpers.spoken_sentences import synthesize_phones
+from tubetalk.feedback.records import PhoneFeedback
+from tubetalk.live import drags, server, takes
+from tubetalk.live.lessons import Lessons
 from tubetalk.view.poses import compute_poses
 
-ROUTES = ["/", "/assets/live.js", "/settings", "/stream", "/lesson", "/take"]
+POST_ROUTES = ["/take", "/edit", "/summary"]
+ROUTES = ["/", "/assets/live.js", "/settings", "/stream", "/lesson", *POST_ROUTES]
 
 
 @pytest.fixture(scope="module")
-def url(clips_directory):
-    with run_live_server([clips_directory / "00.wav"]) as address:
+def lesson_samples():
+    return synthesize_phones("pau m aa aa m iy iy pau").astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def url(lesson_samples, tmp_path_factory):
+    path = tmp_path_factory.mktemp("lesson") / "00.wav"
+    soundfile.write(path, lesson_samples, 16000, "FLOAT")
+    with run_live_server([path]) as address:
         yield URL(address)
 
 
@@ -42,6 +56,21 @@ def send_request(url, method="GET", **options):
             return response.status, await (response.json() if is_json else response.text())
 
     return asyncio.run(send())
+
+
+def decode_audio(content):
+    return soundfile.read(io.BytesIO(base64.b64decode(content)))[0]
+
+
+def post_take(url, samples, **query):
+    route = build_route(url, "/take", sample_rate=16000, **query)
+    return send_request(route, "POST", data=samples.tobytes())[1]
+
+
+def post_edit(url, query, preview=None, **changes):
+    drag = {"handle": "tb", "start": 0.4, "end": 0.6, "x_mm": 0, "y_mm": 0} | changes
+    body = {"edits": [drag]} | ({"preview": preview} if preview else {})
+    return send_request(build_route(url, "/edit", **query), "POST", json=body)
 
 
 def exchange_messages(url, messages, sample_rate=16000, **options):
@@ -68,7 +97,7 @@ def test_it_listens_on_loopback_only(url):
 @pytest.mark.parametrize("path", ROUTES)
 def test_every_route_needs_the_token_host_and_origin(url, path):
     route = build_route(url, path)
-    method = "POST" if path == "/take" else "GET"
+    method = "POST" if path in POST_ROUTES else "GET"
     assert send_request(route, method)[0] != 403
     for token in (None, {"token": ""}, {"token": url.query["token"][:-1]}, {"token": "é"}):
         assert send_request(route.with_query(token), method)[0] == 403
@@ -135,7 +164,7 @@ def test_a_take_returns_its_audio_and_leaves_no_file(url, samples, tmp_path, mon
     route = build_route(url, "/take", sample_rate=16000)
     status, take = send_request(route, "POST", data=samples.tobytes())
     assert status == 200 and not list(tmp_path.iterdir())
-    recording, _ = soundfile.read(io.BytesIO(base64.b64decode(take["recording"])))
+    recording = decode_audio(take["recording"])
     np.testing.assert_allclose(recording, samples - samples.mean(), atol=1e-4)
     assert len(take["poses"]) == take["table"].count("\n") - 1 == 1 + len(samples) // 200
 
@@ -154,6 +183,78 @@ def test_an_invalid_take_is_refused(url, query, byte_count, expected_status, mes
     route = build_route(url, "/take", **query)
     status, text = send_request(route, "POST", data=io.BytesIO(bytes(byte_count)))
     assert status == expected_status and message in text
+
+
+def test_guessed_phones_get_no_advice(url, lesson_samples):
+    _, lesson = send_request(build_route(url, "/lesson", lesson=0))
+    assert (lesson["has_text"], lesson["text"]) == (False, "")
+    feedback = post_take(url, lesson_samples, lesson=0)["feedback"]
+    assert (feedback["status"], feedback["flagged"]) == ("no_text", [])
+
+
+def test_the_summary_counts_each_phones_flags(url):
+    phone = PhoneFeedback("v", "v", "very", 0, 0.1, 0.2)
+    phones = [asdict(phone), asdict(phone) | {"is_flagged": True, "heard": "b", "score": 3}]
+    _, (row,) = send_request(build_route(url, "/summary"), "POST", json=phones)
+    assert (row["count"], row["flagged_count"], row["heard"], row["mean_score"]) == (2, 1, "b", 1.5)
+
+
+def test_a_take_is_returned_although_its_lesson_fails(url, lesson_samples):
+    take = post_take(url, lesson_samples, lesson=0, text="many more words " * 30)
+    assert "cannot be compared" in take["error"] and "feedback" not in take
+    assert len(decode_audio(take["recording"])) == len(lesson_samples)
+
+
+def test_lessons_with_equal_stems_have_distinct_names(clips_directory, tmp_path):
+    paths = [shutil.copy(clips_directory / "00.wav", tmp_path / name) for name in ("a.wav", "a.au")]
+    assert len(set(Lessons(tubetalk.load(), find_recordings(paths)).names)) == 2
+
+
+@pytest.mark.parametrize(
+    ("handle", "x_mm", "y_mm"),
+    [("tt", 0, 6), ("tb", 0, 6), ("td", -6, 0), ("lips", 0, 5), ("lips", -5, 0), ("velum", 0, -8)],
+)
+def test_a_dragged_handle_follows_the_drag_and_changes_only_its_span(url, handle, x_mm, y_mm):
+    _, original = post_edit(url, {"lesson": 0}, [0.1, 0.9])
+    _, edited = post_edit(url, {"lesson": 0}, [0.1, 0.9], handle=handle, x_mm=x_mm, y_mm=y_mm)
+    frame = 40 - edited["first_frame"]  # at 0.5 s
+    pose_change = np.subtract(edited["poses"][frame], original["poses"][frame])
+    direction = np.array([x_mm, y_mm]) / np.hypot(x_mm, y_mm)
+    assert drags.HANDLES[handle].weights @ pose_change @ direction > 1
+    before, after = decode_audio(original["recording"]), decode_audio(edited["recording"])
+    assert np.array_equal(before[:1600], after[:1600])  # 0.1 to 0.2 s
+    assert (after - before)[5600:7200].std() > 0.05 * before[5600:7200].std()
+
+
+def test_only_the_latest_takes_can_be_edited(url, lesson_samples, monkeypatch):
+    monkeypatch.setattr(takes, "CACHED_TAKE_COUNT", 1)
+    old_id, new_id = (post_take(url, lesson_samples)["take_id"] for _ in range(2))
+    assert post_edit(url, {"take": old_id})[0] == 410
+    _, files = post_edit(url, {"take": new_id}, y_mm=4)
+    assert len(decode_audio(files["recording"])) == len(lesson_samples)
+    assert files["table"].count("\n") - 2 == len(lesson_samples) // 200
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"handle": "nose"}, "handle must be one of"),
+        ({"y_mm": 17}, "limited to ±16"),
+        ({"y_mm": float("nan")}, "limited to ±16"),
+        ({"start": 0.7}, "not a span"),
+        ({"x_mm": "far"}, "the body must be"),
+        ({"preview": [1, 0]}, "preview must be a span"),
+    ],
+)
+def test_an_invalid_edit_is_refused(url, changes, message):
+    status, text = post_edit(url, {"lesson": 0}, **changes)
+    assert status == 400 and message in text
+
+
+def test_an_invalid_summary_or_text_is_refused(url):
+    assert send_request(build_route(url, "/summary"), "POST", json=[{"ipa": "a"}])[0] == 400
+    status, text = send_request(build_route(url, "/lesson", lesson=0, text="語" * 1501))
+    assert status == 400 and "limited to 1500 characters" in text
 
 
 def test_the_command_explains_why_it_cannot_start(url, tmp_path):

@@ -155,10 +155,10 @@ class Timeline {
     for (const [start, end, label] of tier.intervals) {
       if (end <= this.start || start >= this.end) continue;
       const left = Math.max(this.#getX(start), AXIS_WIDTH_PX), right = Math.min(this.#getX(end), this.#width);
-      context.fillStyle = `${color}22`;
+      context.fillStyle = tier.is_flagged ? this.#scene.flag_color : `${color}22`;
       context.fillRect(left, 0, Math.max(right - left - 1, 0.2), LABEL_ROW_HEIGHT_PX - 2);
       if (right - left < 4 || context.measureText(label).width > right - left) continue;
-      context.fillStyle = TEXT_COLOR;
+      context.fillStyle = tier.is_flagged ? "#fff" : TEXT_COLOR;
       context.textAlign = "center";
       context.fillText(label, (left + right) / 2, LABEL_ROW_HEIGHT_PX / 2);
     }

@@ -5,13 +5,6 @@ const MICROPHONE_CONSTRAINTS = { echoCancellation: false, noiseSuppression: fals
 const MAX_BACKLOG_SECONDS = 0.3; // older samples are dropped, so that the mouth catches up
 const TIMESTAMP_HISTORY_SECONDS = 2;
 
-/** Return the URL of a route of the server, with the page's token. */
-function buildUrl(path, parameters = {}) {
-  const url = new URL(path, location.href);
-  url.search = new URLSearchParams({ token: new URLSearchParams(location.search).get("token"), ...parameters });
-  return url;
-}
-
 function concatenateSamples(chunks) {
   const samples = new Float32Array(chunks.reduce((count, chunk) => count + chunk.length, 0));
   let offset = 0;

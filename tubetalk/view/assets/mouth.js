@@ -32,13 +32,25 @@ class MouthView {
     context.restore();
   }
 
+  /** CSS pixels per mm. */
+  get scale() {
+    const [left, right, bottom, top] = this.anatomy.bounds_mm;
+    return Math.min(this.canvas.clientWidth / (right - left), this.canvas.clientHeight / (top - bottom));
+  }
+
+  /** Convert a point in mm to CSS pixels from the canvas's top left corner. */
+  convertToPixels([x, y]) {
+    const { canvas, scale } = this, [left, right, bottom, top] = this.anatomy.bounds_mm;
+    return [canvas.clientWidth / 2 + scale * (x - (left + right) / 2), canvas.clientHeight / 2 - scale * (y - (bottom + top) / 2)];
+  }
+
   /** Clear the canvas, and return its context in mm with y upward, clipped to the bounds. */
   #resetContext() {
     const { canvas, anatomy } = this;
     canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
     const [left, right, bottom, top] = anatomy.bounds_mm;
-    const scale = Math.min(canvas.width / (right - left), canvas.height / (top - bottom));
+    const scale = this.scale * devicePixelRatio;
     const context = canvas.getContext("2d");
     context.save();
     context.translate(canvas.width / 2, canvas.height / 2);

@@ -275,6 +275,11 @@ class Viewer {
     for (const track of scene.audio_tracks) getElement("sound").add(new Option(track.name));
     getElement("transcript").textContent = scene.transcript;
     getElement("warning").textContent = scene.warning;
+    getElement("feedback").textContent = scene.feedback_message;
+    for (const { text, span } of scene.advice) {
+      const button = Object.assign(document.createElement("button"), { textContent: text, onclick: () => this.#selectInterval(span) });
+      getElement("advice").appendChild(document.createElement("li")).append(button);
+    }
     getElement("caption").textContent = scene.anatomy.caption;
     document.body.style.setProperty("--speaker-count", scene.speakers.length);
     document.body.style.setProperty("--tiers-height", `${scene.tiers.length * LABEL_ROW_HEIGHT_PX}px`);
@@ -298,8 +303,11 @@ class Viewer {
     const tiers = this.scene.tiers.filter(tier => tier.title.startsWith(kind));
     const ownTiers = tiers.filter(tier => tier.speaker_index === this.#audioTrack.speaker_index);
     const interval = findAdjacentInterval(ownTiers.length > 0 ? ownTiers : tiers, this.span ?? [this.frame, this.frame], direction);
-    if (!interval) return;
-    const [start, end] = interval, { timeline } = this, width = timeline.end - timeline.start;
+    if (interval) this.#selectInterval(interval);
+  }
+
+  #selectInterval([start, end]) {
+    const { timeline } = this, width = timeline.end - timeline.start;
     this.player.pause();
     if (start < timeline.start || end > timeline.end) this.setView((start + end - width) / 2, width);
     this.selectSpan(start, end, (start + end) / 2);
@@ -356,6 +364,7 @@ class Viewer {
       "end": event => this.#step(this.lastFrame, event.shiftKey),
       "p": event => this.#selectAdjacent("phone", event.shiftKey ? -1 : 1),
       "w": event => this.#selectAdjacent("word", event.shiftKey ? -1 : 1),
+      "f": event => this.#selectAdjacent("flagged", event.shiftKey ? -1 : 1),
       "l": () => this.#toggleLoop(),
       "+": () => this.zoom(ZOOM_FACTOR),
       "=": () => this.zoom(ZOOM_FACTOR),
