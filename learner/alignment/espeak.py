@@ -1,6 +1,7 @@
 """The eSpeak NG library, which converts text to phonemes."""
 
 import ctypes
+import ctypes.util
 import functools
 import threading
 from pathlib import PurePosixPath
@@ -25,19 +26,15 @@ class _Voice(ctypes.Structure):
 
 @functools.cache
 def _load_library() -> ctypes.CDLL:
-    try:
-        import espeakng_loader
-    except ImportError:
+    if (library_name := ctypes.util.find_library("espeak-ng")) is None:
         raise MissingExtraError(
-            "converting transcripts to IPA needs the extra: pip install 'tubetalk[languages]'"
-        ) from None
-    library = ctypes.CDLL(espeakng_loader.get_library_path())
+            "converting transcripts to IPA needs eSpeak NG: install your system's package espeak-ng"
+        )
+    library = ctypes.CDLL(library_name)
     library.espeak_TextToPhonemes.restype = ctypes.c_char_p
     library.espeak_ListVoices.restype = ctypes.POINTER(ctypes.POINTER(_Voice))
-    data_path = espeakng_loader.get_data_path()
-    arguments = (_AUDIO_OUTPUT_SYNCHRONOUS, 0, data_path.encode(), _INITIALIZE_DONT_EXIT)
-    if library.espeak_Initialize(*arguments) <= 0:
-        raise MissingExtraError(f"eSpeak NG cannot load its data from {data_path}")
+    if library.espeak_Initialize(_AUDIO_OUTPUT_SYNCHRONOUS, 0, None, _INITIALIZE_DONT_EXIT) <= 0:
+        raise MissingExtraError(f"eSpeak NG ({library_name}) cannot load its data")
     return library
 
 

@@ -20,7 +20,14 @@ MAX_WORD_CHARACTERS = 150  # eSpeak NG truncates a longer word
 MAX_CLAUSE_WORDS = 30
 
 # The codes of corpora and of ISO 639-1 that eSpeak NG does not have.
-_VOICES_BY_LANGUAGE = {"zh": "cmn", "zh-hk": "yue", "zh-yue": "yue", "no": "nb", "nn": "nb"}
+# In release 1.51, the voice "cmn" reads most characters as English.
+_VOICES_BY_LANGUAGE = {
+    "zh": "cmn-latn-pinyin",
+    "zh-hk": "yue",
+    "zh-yue": "yue",
+    "no": "nb",
+    "nn": "nb",
+}
 # The Thai voice reads each letter as a syllable, ignoring the order in which vowels are written.
 _UNUSABLE_VOICES = frozenset(["th"])
 # Most speakers of Common Voice's "pt" are Brazilian.
