@@ -111,14 +111,15 @@ def _build_scene(options: ShowOptions, output_format: str) -> "Scene":
             scene_input = dataclasses.replace(scene_input, tiers=tiers)
         scene_inputs.append(scene_input)
     primary, *others = scene_inputs
-    comparison = align_scene_inputs(primary, others[0], model.phone_recognizer) if others else None
-    feedback = scene.NO_FEEDBACK
-    if comparison and not options.mouth_only:
+    feedback, comparison = scene.NO_FEEDBACK, None
+    if others and not options.mouth_only:
         feedback = show_labels.find_feedback(
             model, results[0], results[1], options.text, options.alphabet, dictionary
         )
-        if feedback.is_judged:  # a strong accent can pass for other words in the alignment
-            comparison = comparison._replace(has_same_words=True)
+    if feedback.frame_positions is not None:
+        comparison = scene.AlignedInput(others[0], feedback.frame_positions)
+    elif others:
+        comparison = align_scene_inputs(primary, others[0], model.phone_recognizer)
     if comparison and not comparison.has_same_words:
         logger.warning(scene.DIFFERENT_WORDS_WARNING)
     transcript = options.text or show_labels.format_transcript(transcripts[0])

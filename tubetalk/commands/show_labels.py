@@ -13,6 +13,7 @@ from learner.alignment.layouts import read_transcript
 from learner.alignment.speakers import find_speaker_channels
 from learner.alignment.user_dictionary import UserDictionary, select_dictionary
 from learner.alignment.utterances import Utterance
+from learner.audio.mel import FRAME_RATE
 from learner.labels.alphabets import Alphabet
 from learner.labels.intervals import Interval
 from trm.errors import InputError
@@ -114,7 +115,9 @@ def find_feedback(
         return Feedback("No advice: the words of the first recording could not be read.")
     return Feedback(
         f"{learner.name}: {comparison.message}",
-        is_judged=comparison.status == "ok",
+        frame_positions=(
+            comparison.learner_times * FRAME_RATE if comparison.status == "ok" else None
+        ),
         flagged=[Interval(each.start, each.end, each.ipa, "ipa") for each in comparison.flagged],
         advice=[
             f"/{each.ipa}/{each.word and f' in “{each.word}”'}: {each.diagnosis}; {each.advice}"

@@ -34,7 +34,7 @@ MAX_SHORT_NAME_LENGTH = 24
 NAME_CONTEXT_LENGTH = 8  # the characters that a short name keeps before the first difference
 SECONDS_DECIMALS = 4
 SPEAKER_COLORS = ("#b5403a", COMPARISON_COLOR)
-FLAGGED_TIER_TITLE = "flagged"
+FLAGGED_TIER_TITLE = "flag"
 FLAG_COLOR = "#b3261e"
 COMPARISON_LEGENDS = ("filled", "outline, aligned in time")
 DIFFERENT_WORDS_WARNING = (
@@ -117,13 +117,14 @@ class Feedback(NamedTuple):
     """The judgment of the second recording of a comparison.
 
     Attributes:
-        is_judged: whether both recordings were found to say the known text.
+        frame_positions: as in AlignedInput, through the boundaries of the text's phones. None
+            unless both recordings were found to say a known text.
         flagged: the flagged phones, in the time of the primary recording, the surest first.
         advice: one sentence for each of `flagged`.
     """
 
     message: str = ""
-    is_judged: bool = False
+    frame_positions: np.ndarray | None = None
     flagged: Sequence[Interval] = ()
     advice: Sequence[str] = ()
 

@@ -168,6 +168,8 @@ def test_comparison_marks_a_wrong_vowel_only_if_the_words_are_known(
     ((start, end),) = (interval[:2] for interval in tier["intervals"] if interval[2] == "ɛ")
     assert start < scene["initial_frame"] < end  # the loudest frame is in the vowel
     assert any(advice["text"].startswith("/ɛ/ in “head”") for advice in scene["advice"])
+    expected_times = tubetalk.compare(*paths, text="head").learner_times
+    np.testing.assert_allclose(scene["speakers"][1]["times"], expected_times, atol=1e-4)
 
 
 def test_comparison_displays_the_different_words_warning(tmp_path):

@@ -37,9 +37,9 @@ def test_results_without_recordings_are_aligned_by_their_imitations(slowed_pair)
 
 
 @pytest.mark.parametrize("model_name", ["english", "english-unguided"])
-def test_scene_has_the_alignment_of_compare(slowed_pair, model_name):
+def test_alignment_is_the_same_with_either_shipped_model(slowed_pair, model_name):
     times = get_aligned_times(*slowed_pair, tubetalk.load(model_name).phone_recognizer)
-    np.testing.assert_array_equal(times, tubetalk.compare(*slowed_pair).learner_times)
+    np.testing.assert_array_equal(times, get_aligned_times(*slowed_pair))
 
 
 def test_second_speakers_labels_are_warped_to_the_first_clock():

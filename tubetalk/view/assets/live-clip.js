@@ -23,6 +23,7 @@ class Clip {
   #frameRate;
   #phones;
   #postEdits;
+  #lastPreview = null; // {body, content}: releasing a handle repeats the request of its last move
 
   /** `phones` have `start` and `end` in this recording. `postEdits(body)` returns the response of /edit. */
   constructor(content, frameRate, fileStem, phones, postEdits) {
@@ -78,8 +79,10 @@ class Clip {
   /** Update the edited poses, and return the edited audio of the word at the cursor, or null if the edits were reset meanwhile. */
   async renderPreview() {
     const { edits } = this;
-    const content = await this.#postEdits(JSON.stringify({ edits, preview: this.#getPreviewSpan() }));
+    const body = JSON.stringify({ edits, preview: this.#getPreviewSpan() });
+    if (body !== this.#lastPreview?.body) this.#lastPreview = { body, content: await this.#postEdits(body) };
     if (edits !== this.edits) return null;
+    const { content } = this.#lastPreview;
     this.#editedPoses.splice(content.first_frame, content.poses.length, ...content.poses);
     return decodeWav(content.recording);
   }

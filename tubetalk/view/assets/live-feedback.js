@@ -36,7 +36,10 @@ function showWords(phones, text, isScored, onSelect) {
     const title = group[0].word || (groups.length === 1 ? text : "");
     return createElement("div", { className: "word" }, createElement("b", {}, title), ...group.map(createButton));
   });
-  getElement("prompt").replaceChildren(...words);
+  const prompt = getElement("prompt");
+  prompt.classList.remove("compact");
+  prompt.replaceChildren(...words);
+  prompt.classList.toggle("compact", prompt.scrollHeight > prompt.clientHeight);
 }
 
 function formatTakeName(take) {

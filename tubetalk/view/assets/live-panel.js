@@ -39,6 +39,10 @@ class MouthPanel {
     new ResizeObserver(() => (this.#drawnState = [])).observe(this.#mouth.canvas);
   }
 
+  get isRendering() {
+    return this.#isRendering;
+  }
+
   setClip(clip) {
     this.#clip = clip;
     this.#slider.disabled = !clip;

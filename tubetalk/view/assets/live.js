@@ -172,7 +172,8 @@ class LivePage {
 
   #receiveChunk(chunk) {
     if (!this.#poseStream) return;
-    if (this.#isLive) this.#poseStream.pushChunk(chunk); // otherwise the server's time goes to edits
+    // Streaming would delay the rendering of an edit.
+    if (this.#isLive && !this.lessonPanel.isRendering) this.#poseStream.pushChunk(chunk);
     const mean = chunk.samples.reduce((sum, sample) => sum + sample) / chunk.samples.length;
     const peak = chunk.samples.reduce((maximum, sample) => Math.max(maximum, Math.abs(sample - mean)), 0);
     if (peak > SILENT_PEAK) this.#lastSoundTimeMs = Date.now();
@@ -200,7 +201,7 @@ class LivePage {
     const sorted = this.latenciesMs.toSorted((a, b) => a - b);
     getElement("latency").textContent = sorted.length > 0 ? `Delay: ${Math.round(sorted[sorted.length >> 1])} ms` : "";
 
-    const failedNumbers = this.#session.takes.filter(take => take.needsRetry).map(take => take.number);
+    const failedNumbers = this.#session.takes.filter(take => take.needsRetry && !take.isSaved).map(take => take.number);
     const problems = [
       this.#getMicrophoneProblem(),
       this.#lessonError && "The lesson's recording was not loaded.",

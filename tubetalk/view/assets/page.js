@@ -364,7 +364,7 @@ class Viewer {
       "end": event => this.#step(this.lastFrame, event.shiftKey),
       "p": event => this.#selectAdjacent("phone", event.shiftKey ? -1 : 1),
       "w": event => this.#selectAdjacent("word", event.shiftKey ? -1 : 1),
-      "f": event => this.#selectAdjacent("flagged", event.shiftKey ? -1 : 1),
+      "f": event => this.#selectAdjacent("flag", event.shiftKey ? -1 : 1),
       "l": () => this.#toggleLoop(),
       "+": () => this.zoom(ZOOM_FACTOR),
       "=": () => this.zoom(ZOOM_FACTOR),
