@@ -252,7 +252,9 @@ def print_snr(model, directory, clip_count):
     scores = []
     for path in select_evenly(find_audio_paths([directory]), clip_count):
         recording = read_recording(path)
-        imitation = model.invert(recording, SAMPLE_RATE).synthesize()[: len(recording)]
+        imitation = model.invert(recording, SAMPLE_RATE).synthesize(tube_only=True)[
+            : len(recording)
+        ]
         imitation *= compute_gain(compute_rms(recording), compute_rms(imitation))
         mel = compute_log_mel(recording)
         snr = compute_sentence_snr(mel, compute_log_mel(imitation))

@@ -250,7 +250,7 @@ def _score_clip(
 ) -> ScoredClip:
     """Invert `degraded`, or `recording` if that is None, and score against `recording`."""
     result = model.invert(recording if degraded is None else degraded, SAMPLE_RATE, refine=refine)
-    imitation = result.synthesize()[: len(recording)]
+    imitation = result.synthesize(tube_only=True)[: len(recording)]
     imitation *= compute_rms_gain(compute_rms(recording), imitation)
     recording_mel, imitation_mel = compute_log_mel(recording), compute_log_mel(imitation)
     scores = {

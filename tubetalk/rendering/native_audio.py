@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from learner.audio.io.codec import MAX_RECORDING_SECONDS, _infer_full_scale, validate_sample_array
+from learner.audio.io.codec import MAX_RECORDING_SECONDS, infer_full_scale, validate_sample_array
 from learner.audio.mel import SAMPLE_RATE
 from trm.errors import InputError
 
@@ -61,7 +61,7 @@ def _convert_to_floats(samples: np.ndarray) -> np.ndarray:
     if samples.dtype.kind == "f":
         return samples.astype(np.float32, copy=False)
     offset = 1 if samples.dtype.kind == "u" else 0
-    return (samples / _infer_full_scale(samples) - offset).astype(np.float32)
+    return (samples / infer_full_scale(samples) - offset).astype(np.float32)
 
 
 def _compute_error(channel: NativeAudio, recording: np.ndarray) -> float:

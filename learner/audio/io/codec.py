@@ -66,7 +66,7 @@ def prepare_samples(
     `samples` is (samples,) or (samples, channels), and holds floats or PCM integers.
     """
     channels = validate_sample_array(samples)
-    full_scale = 1 if samples.dtype.kind == "f" else _infer_full_scale(samples)
+    full_scale = 1 if samples.dtype.kind == "f" else infer_full_scale(samples)
 
     def iterate_chunks() -> Iterator[Chunk]:
         for start in range(0, len(channels), CHUNK_SIZE):
@@ -100,7 +100,7 @@ def encode_wav(
     return buffer.getvalue()
 
 
-def _infer_full_scale(samples: np.ndarray) -> float:
+def infer_full_scale(samples: np.ndarray) -> float:
     """Return the full scale of the smallest PCM depth that holds the integer `samples`."""
     peak = max(int(samples.max(initial=0)), -int(samples.min(initial=0)))
     if samples.dtype.kind == "u":

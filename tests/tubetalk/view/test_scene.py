@@ -36,9 +36,8 @@ def test_results_without_recordings_are_aligned_by_their_imitations(slowed_pair)
     assert np.median(errors[reference.is_speech]) < 0.03
 
 
-@pytest.mark.parametrize("model_name", ["english", "english-unguided"])
-def test_alignment_is_the_same_with_either_shipped_model(slowed_pair, model_name):
-    times = get_aligned_times(*slowed_pair, tubetalk.load(model_name).phone_recognizer)
+def test_model_without_phone_outputs_aligns_with_those_of_the_default_model(slowed_pair):
+    times = get_aligned_times(*slowed_pair, tubetalk.load("english-unguided").phone_recognizer)
     np.testing.assert_array_equal(times, get_aligned_times(*slowed_pair))
 
 
