@@ -277,13 +277,23 @@ def score_stop_continua(
 
 
 def print_error_rates(
-    title: str, transcripts: Sequence[str], conditions: Mapping[str, Sequence[np.ndarray]]
+    title: str,
+    paths: Sequence[Path],
+    transcripts: Sequence[str],
+    conditions: Mapping[str, Sequence[np.ndarray]],
 ) -> None:
-    """Print Whisper's WER of each condition. The first one decides which sentences are joined."""
-    groups: list[list[int]] = [[]]
+    """Print Whisper's WER of each condition. The first one decides which sentences are joined.
+
+    Only sentences of one directory are joined, so that each waveform has one speaker.
+    """
+    groups: list[list[int]] = []
     lengths = [len(each) + SILENCE_SAMPLES for each in next(iter(conditions.values()))]
     for index, length in enumerate(lengths):
-        if groups[-1] and sum(lengths[each] for each in groups[-1]) + length > JOINED_SAMPLES:
+        has_same_speaker = index > 0 and paths[index].parent == paths[index - 1].parent
+        if (
+            not has_same_speaker
+            or sum(lengths[each] for each in groups[-1]) + length > JOINED_SAMPLES
+        ):
             groups.append([])
         groups[-1].append(index)
     texts = [" ".join(transcripts[index] for index in group) for group in groups]
@@ -309,7 +319,7 @@ def score_voice_changes(model: Model, paths: Sequence[Path]) -> None:
         for name, edit in edits.items()
     }
     transcripts = [find_transcript(path) or "" for path in paths]
-    print_error_rates(f"{len(paths)} sentences", transcripts, conditions)
+    print_error_rates(f"{len(paths)} sentences", paths, transcripts, conditions)
 
 
 def match_prompts(paths: Sequence[Path], prompts_path: Path) -> list[str]:
@@ -338,12 +348,12 @@ def match_prompts(paths: Sequence[Path], prompts_path: Path) -> list[str]:
 def score_measured_ema(
     model: Model, directories: Sequence[Path], prompts_path: Path, count: int | None
 ) -> None:
-    conditions, transcripts = defaultdict(list), []
+    conditions, test_paths = defaultdict(list), []
     for directory in directories:
         paths = sorted(directory.glob("*.flac"))
         calibration = calibrate_model(model, paths[:CALIBRATION_SENTENCE_COUNT])
         paths = select_evenly(paths[CALIBRATION_SENTENCE_COUNT:], count)
-        transcripts += match_prompts(paths, prompts_path)
+        test_paths += paths
         with tempfile.TemporaryDirectory() as model_directory:
             model_path = Path(model_directory) / "calibrated.safetensors"
             write_model_file(model_path, calibration.model_file)
@@ -353,7 +363,8 @@ def score_measured_ema(
             conditions["recordings"].append(result.render(SAMPLE_RATE))
             conditions["imitations"].append(result.synthesize())
             conditions["from measured EMA"].append(spoken.synthesize())
-    print_error_rates(f"{len(transcripts)} sentences with EMA", transcripts, conditions)
+    transcripts = match_prompts(test_paths, prompts_path)
+    print_error_rates(f"{len(test_paths)} sentences with EMA", test_paths, transcripts, conditions)
 
 
 def score_speed(model: Model, paths: Sequence[Path], speakers: Speakers) -> None:
