@@ -15,7 +15,7 @@ from tubetalk.feedback.speech_frames import extract_speech_frames
 from tubetalk.model import Model
 from tubetalk.phones.classes import PHONE_CLASSES
 
-NATIVE_QUANTILE = 0.975  # of native tokens, which score below 1
+NATIVE_QUANTILE = 0.97  # of native tokens, which score below 1
 # A phone's limit is shrunk towards that of all phones, as if by this many tokens.
 PRIOR_TOKEN_COUNT = 150
 ACCEPTED_OTHER_TEXT_FRACTION = 0.02
@@ -36,23 +36,23 @@ def calibrate_limits(
             other_text_mismatches.append(reading.mismatch)
     return dataclasses.replace(
         natives,
-        evidence_limits=fit_evidence_limits(
-            np.concatenate([reading.evidence for reading in readings]),
-            np.concatenate([reading.classes for reading in readings]),
-        ),
+        evidence_limits=fit_evidence_limits(readings),
         distance_limit=_fit_distance_limit(readings),
         mismatch_limit=float(np.quantile(other_text_mismatches, ACCEPTED_OTHER_TEXT_FRACTION)),
     )
 
 
-def fit_evidence_limits(evidence: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return the (PHONE_CLASSES,) limits of native tokens' (tokens,) `evidence`."""
+def fit_evidence_limits(readings: Sequence[Reading]) -> np.ndarray:
+    """Return the (PHONE_CLASSES,) limits that NATIVE_QUANTILE of native tokens stay below."""
+    evidence = np.concatenate([reading.evidence for reading in readings])
+    weighted_evidence = np.concatenate([reading.weighted_evidence for reading in readings])
+    classes = np.concatenate([reading.classes for reading in readings])
     limits = np.full(len(PHONE_CLASSES), np.quantile(evidence, NATIVE_QUANTILE))
     for index in np.unique(classes):
         values = evidence[classes == index]
         weight = len(values) / (len(values) + PRIOR_TOKEN_COUNT)
         limits[index] += weight * (np.quantile(values, NATIVE_QUANTILE) - limits[index])
-    return limits
+    return limits * np.quantile(weighted_evidence / limits[classes], NATIVE_QUANTILE)
 
 
 def _fit_distance_limit(readings: Sequence[Reading]) -> float:

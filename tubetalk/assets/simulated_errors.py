@@ -15,17 +15,16 @@ from learner.audio.augmentation.degradation import (
     apply_random_speed,
 )
 from learner.audio.mel import SAMPLE_RATE
-from trm.postures import VOWELS
-from tubetalk.feedback.phone_alignment import PAUSE_INDEX, align_phones
+from tubetalk.feedback.phone_alignment import IS_VOWEL, PAUSE_INDEX, align_phones
 from tubetalk.feedback.prompts import PromptWord
 from tubetalk.feedback.speech_frames import SpeechFrames, extract_speech_frames
 from tubetalk.feedback.tokens import describe_tokens
 from tubetalk.model import Model
-from tubetalk.phones.classes import PHONE_CLASSES, PHONE_EMBEDDINGS
+from tubetalk.phones.classes import PHONE_EMBEDDINGS
 
 MISREAD_PROBABILITY = 0.1  # per phone
 UNSPOKEN_PHONE_PROBABILITY = 0.02
-SPLICE_PROBABILITY = 0.2
+SPLICE_PROBABILITY = 0.3
 MAX_NATIVE_MISMATCH = 0.8  # nats; above it the transcript or the alignment is wrong
 SINGLE_WORD_PROBABILITY = 0.5
 MIN_SINGLE_WORD_SECONDS = 0.3
@@ -36,10 +35,9 @@ ROOM_SNR_RANGE_DB = (25, 55)
 MAX_PAUSE_SECONDS = 0.3
 CROSSFADE_SAMPLES = 80
 
-_IS_VOWEL = np.isin(PHONE_CLASSES, VOWELS)
 # (classes, classes) the relative frequency with which one phone is mistaken for another.
 _CONFUSION_WEIGHTS = (0.1 + (PHONE_EMBEDDINGS @ PHONE_EMBEDDINGS.T) ** 2) * np.where(
-    _IS_VOWEL[:, None] == _IS_VOWEL, 1, 0.1
+    IS_VOWEL[:, None] == IS_VOWEL, 1, 0.1
 )
 _CONFUSION_WEIGHTS[:, PAUSE_INDEX] = 0
 
@@ -128,7 +126,7 @@ def _misread_text(
             classes.append(phone)
             if rng.random() < UNSPOKEN_PHONE_PROBABILITY:
                 added = rng.choice(np.concatenate(spoken))
-                if not _IS_VOWEL[added] and added != phone:
+                if not IS_VOWEL[added] and added != phone:
                     expected[-1].append(added)
                     classes.append(PAUSE_INDEX)
     yield from _collect_tokens(frames, expected, classes)

@@ -54,10 +54,17 @@ TENSE_HEIGHT_OFFSET = 0.5
 LAX_BACKNESS_FACTOR = 0.6
 # A smaller distance on the chart matters less than lip rounding or a missing glide.
 MIN_PRIMARY_DISTANCE = 0.75
+MIN_CONFIRMING_CORRECTION = 0.05  # in log frequency; about the error of normalizing two speakers
 
 
-def choose_advice(expected_symbol: str, heard_symbol: str) -> str:
-    """Return the instruction for two IPA symbols. An empty `heard_symbol` is an omission."""
+def choose_advice(
+    expected_symbol: str, heard_symbol: str, measured_correction: np.ndarray | None = None
+) -> str:
+    """Return the instruction for two IPA symbols. An empty `heard_symbol` is an omission.
+
+    `measured_correction`, from `measure_tongue_correction`, replaces the direction on the vowel
+    chart unless it confirms that direction, because accents place their vowels differently.
+    """
     if not heard_symbol:
         return MISSING_ADVICE
     expected, heard = parse_ipa_phone(expected_symbol), parse_ipa_phone(heard_symbol)
@@ -67,12 +74,16 @@ def choose_advice(expected_symbol: str, heard_symbol: str) -> str:
     if "nasal" in lost | gained:
         return MANNER_ADVICE["nasal"] if "nasal" in lost else DENASALIZE_ADVICE
     if expected.is_vowel:
-        return _advise_on_vowel(expected, heard, lost, gained)
+        return _advise_on_vowel(expected, heard, lost, gained, measured_correction)
     return _advise_on_consonant(expected, heard, lost, gained)
 
 
 def _advise_on_vowel(
-    expected: IpaPhone, heard: IpaPhone, lost: frozenset[str], gained: frozenset[str]
+    expected: IpaPhone,
+    heard: IpaPhone,
+    lost: frozenset[str],
+    gained: frozenset[str],
+    measured_correction: np.ndarray | None,
 ) -> str:
     if "rhotic" in lost | gained:
         return PLACE_ADVICE["rhotic"] if "rhotic" in lost else "keep the tongue tip down"
@@ -86,9 +97,14 @@ def _advise_on_vowel(
             return f"glide from /{expected.letters[0]}/ to /{expected.letters[-1]}/"
         if len(heard.letters) > 1 and heard.main_letter == expected.main_letter:
             return "hold the tongue and lips still through the vowel"
+    axis = int(abs(correction).argmax())
+    if (
+        measured_correction is not None
+        and np.sign(correction[axis]) * measured_correction[axis] < MIN_CONFIRMING_CORRECTION
+    ):
+        correction, axis = measured_correction, int(abs(measured_correction).argmax())
     if not correction.any():
         return FALLBACK_ADVICE
-    axis = int(abs(correction).argmax())
     return TONGUE_ADVICE[axis][int(correction[axis] > 0)]
 
 

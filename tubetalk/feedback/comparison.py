@@ -10,8 +10,8 @@ from tubetalk.audio_input import Audio
 from tubetalk.feedback.advice import FALLBACK_ADVICE, choose_advice
 from tubetalk.feedback.exercise import Exercise
 from tubetalk.feedback.native_speakers import read_native_speakers
-from tubetalk.feedback.phone_alignment import PAUSE_INDEX
-from tubetalk.feedback.readings import Reading, align_reading, has_other_words
+from tubetalk.feedback.phone_alignment import IS_VOWEL, PAUSE_INDEX
+from tubetalk.feedback.readings import Reading, align_reading, clip_times, has_other_words
 from tubetalk.feedback.recordings import (
     AnalyzedRecording,
     analyze_recording,
@@ -21,8 +21,14 @@ from tubetalk.feedback.recordings import (
 from tubetalk.feedback.records import Comparison, PhoneFeedback, Status
 from tubetalk.feedback.scoring import score_against_natives, score_against_references, select_flags
 from tubetalk.feedback.summary import SCORE_DECIMALS
+from tubetalk.feedback.vowel_formants import measure_tongue_correction
 from tubetalk.phones.classes import PHONE_CLASSES
 from tubetalk.result import Result
+
+# Guessed phones are a weak test of the words, so an attempt also has other words if more than this
+# fraction, and more than this count, of its phones differ from the references'.
+MAX_OUTLIER_FRACTION = 2 / 3
+MAX_WORD_OUTLIER_COUNT = 3
 
 NO_PHONES_MESSAGE = "No advice: the reference's recording has no known phones."
 DIFFERENT_WORDS_MESSAGE = "No advice: the two recordings do not seem to be the same words."
@@ -68,43 +74,63 @@ def judge_attempt(exercise: Exercise, learner: AnalyzedRecording) -> Comparison:
     reading = align_reading(natives, learner.grids, exercise.prompt.words)
     if reading is None or has_other_words(natives, reading):
         return build_comparison("different_words", DIFFERENT_WORDS_MESSAGE)
-    references = [align_reading(natives, each.grids, reading.words) for each in exercise.references]
-    if references[0] is None:  # it is too short for the learner's pronunciations
+    references = [
+        (each.result, aligned)
+        for each in exercise.references
+        if (aligned := align_reading(natives, each.grids, reading.words))
+    ]
+    if len(references) < len(exercise.references):  # one is too short for these pronunciations
         return build_comparison("different_words", DIFFERENT_WORDS_MESSAGE)
-    phones = _score_phones(exercise, reading, list(filter(None, references)))
+    phones = _score_phones(exercise, learner.result, reading, references)
     if exercise.text_source == "recognized":
+        outlier_count = sum(phone.score > 1 for phone in phones)
+        if outlier_count > max(MAX_OUTLIER_FRACTION * len(phones), MAX_WORD_OUTLIER_COUNT):
+            return build_comparison("different_words", DIFFERENT_WORDS_MESSAGE)
         return build_comparison("no_text", NO_TEXT_MESSAGE, phones)
     return build_comparison("ok", _describe_flags(phones), phones)
 
 
 def _score_phones(
-    exercise: Exercise, learner: Reading, references: Sequence[Reading]
+    exercise: Exercise,
+    learner_result: Result,
+    learner: Reading,
+    references: Sequence[tuple[Result, Reading]],
 ) -> list[PhoneFeedback]:
+    readings = [reading for _, reading in references]
     is_english = exercise.prompt.has_native_statistics
     score_phones = score_against_natives if is_english else score_against_references
-    scores, heard_classes = score_phones(read_native_speakers(), learner, references)
+    scores, heard_classes = score_phones(read_native_speakers(), learner, readings)
     scores = scores.astype(float).round(SCORE_DECIMALS)
     phones = [
         dataclasses.replace(phone, learner_start=start, learner_end=end, score=score)
         for phone, (start, end), score in zip(
-            exercise.list_phones(references[0]),
-            learner.times.tolist(),
+            exercise.list_phones(readings[0]),
+            clip_times(learner, learner_result),
             scores.tolist(),
             strict=True,
         )
     ]
-    if exercise.text_source != "recognized":
-        sentence_indices = np.array([word.sentence_index for word in learner.words])
-        for index in select_flags(scores, sentence_indices[learner.word_indices]):
-            phones[index] = _flag_phone(phones[index], heard_classes[index])
+    if exercise.text_source == "recognized":
+        return phones
+    sentence_indices = np.array([word.sentence_index for word in learner.words])
+    for index in select_flags(scores, sentence_indices[learner.word_indices]):
+        correction = None
+        if IS_VOWEL[learner.classes[index]]:
+            correction = measure_tongue_correction(
+                (learner_result, learner.times[index]),
+                [(result, reading.times[index]) for result, reading in references],
+            )
+        phones[index] = _flag_phone(phones[index], heard_classes[index], correction)
     return phones
 
 
-def _flag_phone(phone: PhoneFeedback, heard_class: int) -> PhoneFeedback:
+def _flag_phone(
+    phone: PhoneFeedback, heard_class: int, tongue_correction: np.ndarray | None
+) -> PhoneFeedback:
     heard = "" if heard_class == PAUSE_INDEX else get_ipa_symbol(PHONE_CLASSES[heard_class])
-    advice = choose_advice(phone.ipa, heard)
     diagnosis = f"you said /{heard}/ for /{phone.ipa}/" if heard else f"you left out /{phone.ipa}/"
-    if advice == FALLBACK_ADVICE:  # no feature separates the two symbols
+    advice = choose_advice(phone.ipa, heard, tongue_correction)
+    if choose_advice(phone.ipa, heard) == FALLBACK_ADVICE:  # no feature separates the symbols
         heard, diagnosis = "", f"your /{phone.ipa}/ differs from the reference's"
     return dataclasses.replace(
         phone, is_flagged=True, heard=heard, diagnosis=diagnosis, advice=advice

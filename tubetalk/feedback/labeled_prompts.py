@@ -1,13 +1,14 @@
 """Prompts from the phone intervals of a reference, in any language."""
 
 import itertools
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from learner.labels.alphabets import convert_sampa_to_ipa, is_pause_label
 from learner.labels.intervals import Interval, get_frame_indices, shift_intervals
-from trm.ipa import STRESS_MARKS, parse_ipa_phone
+from trm.ipa import NASALIZED, STRESS_MARKS, parse_ipa_phone
 from trm.postures import VOWELS
 from tubetalk.feedback.phone_alignment import PAUSE_INDEX
 from tubetalk.feedback.prompts import ExpectedPhone, PromptWord, make_english_phone
@@ -19,8 +20,9 @@ SENTENCE_PAUSE_SECONDS = 0.5  # labels have no punctuation, so a pause this long
 def is_english_tier(phones: Sequence[Interval]) -> bool:
     """Return False if `phones` are IPA or SAMPA, and one is a phone that English lacks."""
     return not any(
-        each.alphabet in ("ipa", "sampa") and each.phone is None and _get_ipa_symbol(each)
+        each.phone is None or NASALIZED in unicodedata.normalize("NFD", symbol)
         for each in phones
+        if each.alphabet in ("ipa", "sampa") and (symbol := _get_ipa_symbol(each))
     )
 
 

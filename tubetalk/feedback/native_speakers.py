@@ -22,7 +22,7 @@ class NativeSpeakers:
         weights_digest: of that model.
         feature_mean, feature_std: (features,) of the tokens.
         input_layer, hidden_layer, output_layer: (inputs + 1, outputs); the last row is the bias.
-        evidence_limits: (PHONE_CLASSES,) the `compute_evidence` that few native tokens exceed.
+        evidence_limits: (PHONE_CLASSES,) the `Reading.weighted_evidence` that few natives exceed.
         distance_limit: the `compute_distances` that few pairs of native tokens exceed.
         mismatch_limit: the `Reading.mismatch` above which a recording has other words.
     """

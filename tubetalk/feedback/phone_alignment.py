@@ -7,20 +7,26 @@ import numpy as np
 
 from trm.jit import compile_loop
 from trm.phone_features import PAUSE
+from trm.postures import VOWELS
 from tubetalk.phones.classes import PHONE_CLASSES, PHONE_EMBEDDINGS, PHONE_INDEX
 
 PAUSE_INDEX = PHONE_INDEX[PAUSE]
+IS_VOWEL = np.isin(PHONE_CLASSES, VOWELS)
 MIN_PHONE_FRAMES = 3
 # The weights with which a state accepts another phone's posterior. Without them the path would
 # shrink a mispronounced phone to its minimum duration.
-SIMILAR_PHONE_WEIGHT = 0.2  # times the squared similarity
-OTHER_PHONE_WEIGHT = 0.01
+SAME_KIND_WEIGHT = 0.15  # among the vowels, and among the consonants
+SIMILARITY_WEIGHT = 0.1  # added to it, times the squared similarity
+OTHER_KIND_WEIGHT = 0.02
+PAUSE_WEIGHT = 0.01
 EXTRA_SPEECH_WEIGHT = 0.003  # in a pause, which thereby absorbs fillers and repetitions
 
 
 def _build_emission_weights() -> np.ndarray:
     similarities = PHONE_EMBEDDINGS @ PHONE_EMBEDDINGS.T
-    weights = OTHER_PHONE_WEIGHT + SIMILAR_PHONE_WEIGHT * similarities**2
+    weights = SAME_KIND_WEIGHT + SIMILARITY_WEIGHT * similarities**2
+    weights[IS_VOWEL[:, None] != IS_VOWEL] = OTHER_KIND_WEIGHT
+    weights[PAUSE_INDEX] = PAUSE_WEIGHT
     weights[:, PAUSE_INDEX] = EXTRA_SPEECH_WEIGHT
     np.fill_diagonal(weights, 1)
     return weights

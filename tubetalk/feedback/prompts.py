@@ -10,7 +10,7 @@ from learner.alignment.pronunciation import Pronunciation, load_lexicon
 from learner.alignment.transcripts import parse_phrases
 from learner.alignment.user_dictionary import UserDictionary
 from learner.labels.intervals import Interval
-from trm.errors import InputError
+from trm.errors import InputError, MissingExtraError
 from trm.phone_features import get_ipa_symbol
 from tubetalk.phones.classes import PHONE_INDEX
 
@@ -59,6 +59,12 @@ def check_text_length(text: str) -> None:
 
 def parse_text(text: str, dictionary: UserDictionary | None = None) -> list[PromptWord]:
     """Return the words of English `text`. A number is one word, with each of its readings."""
+    try:
+        load_lexicon()
+    except ImportError:
+        raise MissingExtraError(
+            "pronouncing a text needs the extra: pip install 'tubetalk[align]'"
+        ) from None
     words = []
     for sentence_index, sentence in enumerate(_SENTENCE_END.split(text)):
         for readings in parse_phrases(sentence, dictionary.entries if dictionary else ()):

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tubetalk.feedback.native_speakers import NativeSpeakers, compute_evidence
-from tubetalk.feedback.phone_alignment import align_phones
+from tubetalk.feedback.phone_alignment import IS_VOWEL, align_phones
 from tubetalk.feedback.prompts import ExpectedPhone, PromptWord
 from tubetalk.feedback.speech_frames import SpeechFrames
 from tubetalk.feedback.tokens import describe_tokens
+from tubetalk.result import Result
 
+TIME_DECIMALS = 4
+FULL_VOWEL_SECONDS = 0.2  # native speakers reduce a shorter vowel, so it counts for less
 MAX_MISMATCH_EVIDENCE = 6  # nats; bounds what one phone adds to the mismatch
 MISMATCH_EVIDENCE_WEIGHT = 0.5
 MISMATCH_PRIOR_PHONE_COUNT = 1  # keeps one wrong phone in a short word from making it another text
@@ -23,7 +26,8 @@ class Reading:
 
     Attributes:
         words: those of the prompt, each with only the pronunciation that fits best.
-        times: (phones, 2) the start and end of each phone in seconds.
+        times: (phones, 2) the start and end of each phone in seconds, which may lie just outside
+            the recording.
         log_likelihoods: (phones, PHONE_CLASSES), averaged over the frame grids.
         alignment_mismatch: see `PhoneAlignment.mismatch`.
     """
@@ -51,6 +55,12 @@ class Reading:
         return compute_evidence(self.log_likelihoods, self.classes)
 
     @property
+    def weighted_evidence(self) -> np.ndarray:
+        """(phones,) `evidence`, discounted in short vowels."""
+        vowel_weights = np.minimum((self.times[:, 1] - self.times[:, 0]) / FULL_VOWEL_SECONDS, 1)
+        return self.evidence * np.where(IS_VOWEL[self.classes], vowel_weights, 1)
+
+    @property
     def mismatch(self) -> float:
         """How badly the prompt as a whole explains the recording, in nats."""
         mean_evidence = np.minimum(self.evidence, MAX_MISMATCH_EVIDENCE).mean()
@@ -76,7 +86,7 @@ def align_reading(
         mismatches.append(alignment.mismatch)
     return Reading(
         list(words),
-        np.median(times, axis=0).clip(0),
+        np.mean(times, axis=0),
         np.mean(log_likelihoods, axis=0),
         float(np.mean(mismatches)),
     )
@@ -87,3 +97,8 @@ def has_other_words(natives: NativeSpeakers, reading: Reading) -> bool:
     phone_count = len(reading.times)
     shrinkage = phone_count / (phone_count + MISMATCH_PRIOR_PHONE_COUNT)
     return bool(shrinkage * reading.mismatch > natives.mismatch_limit)
+
+
+def clip_times(reading: Reading, result: Result) -> list[list[float]]:
+    """Return each phone's start and end in seconds, within the recording of `result`."""
+    return reading.times.clip(0, result.times[-1]).round(TIME_DECIMALS).tolist()

@@ -27,14 +27,17 @@ def score_against_natives(
     Where a reference is itself outside the native range, as in another accent, copying that
     reference is correct too.
     """
-    limits = natives.evidence_limits[learner.classes]
-    scores = learner.evidence / limits
+    scores = _compute_native_scores(natives, learner)
     for reference in references:
         distances = compute_distances(reference.log_likelihoods, learner.log_likelihoods)
         accepted_scores = np.minimum(scores, distances / natives.distance_limit)
-        scores = np.where(reference.evidence > limits, accepted_scores, scores)
+        scores = np.where(_compute_native_scores(natives, reference) > 1, accepted_scores, scores)
     log_ratios = compute_log_ratios(learner.log_likelihoods, learner.classes)
     return PhoneScores(scores, log_ratios.argmax(axis=1))
+
+
+def _compute_native_scores(natives: NativeSpeakers, reading: Reading) -> np.ndarray:
+    return reading.weighted_evidence / natives.evidence_limits[reading.classes]
 
 
 def score_against_references(

@@ -15,6 +15,7 @@ from learner.audio.mel import (
     SAMPLE_RATE,
     SILENCE_THRESHOLD,
 )
+from learner.audio.short_window import compute_short_window_levels
 from learner.audio.voice_activity import classify_frames
 from trm.phone_features import PAUSE
 from tubetalk.model import Model
@@ -36,7 +37,8 @@ class SpeechFrames:
     Attributes:
         start_seconds: the time of frame 0 in the recording. It may be negative.
         posteriors: (frames, PHONE_CLASSES) the probability of each phone.
-        features: (frames, features) phone logits, virtual sensors, mel cepstrum and voicing.
+        features: (frames, features) phone logits, virtual sensors, the cepstra of the 50 ms
+            and 8 ms windows, and voicing.
         voice: (CEPSTRUM_SIZE + 1,) the cepstrum of the long-term spectrum, and the median pitch.
     """
 
@@ -91,7 +93,13 @@ def _analyze_grid(
     is_noise &= ~features.is_voiced
     posteriors[is_noise] += NOISE_PAUSE_PROBABILITY * (PAUSE_POSTERIOR - posteriors[is_noise])
     posteriors[features.input_mel.max(axis=1) <= SILENCE_THRESHOLD] = PAUSE_POSTERIOR
-    columns = [logits, inversion.sensors, _compute_cepstrum(features.input_mel), features.is_voiced]
+    columns = [
+        logits,
+        inversion.sensors,
+        _compute_cepstrum(features.input_mel),
+        dct(compute_short_window_levels(samples * features.gain), norm="ortho"),
+        features.is_voiced,
+    ]
     return SpeechFrames(
         start_seconds, posteriors, np.column_stack(columns), _describe_voice(features)
     )

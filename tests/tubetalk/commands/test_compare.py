@@ -44,3 +44,16 @@ def test_dictionary_and_alphabet_name_the_phones(tmp_path, capsys):
     (tmp_path / "word.TextGrid").write_bytes(encode_textgrid(tiers, duration_seconds))
     assert list_phones("--alphabet", "arpabet") == ["s"]
     assert list_phones("--alphabet", "sampa") == ["sh"]
+
+
+def test_several_attempts_are_summarized_by_phone(tmp_path, capsys):
+    paths = [tmp_path / name for name in ("first.wav", "second.wav")]
+    for path, vowel in zip(paths, ("iy", "aa"), strict=True):
+        soundfile.write(path, synthesize_phones(f"pau s {vowel} m aa pau"), 16000)
+    arguments = ["compare", paths[0], *paths, "--text", "see ma", "--other-references", paths[0]]
+    run_cli(*arguments)
+    assert "\n  /i/ flagged in 1 of 2" in capsys.readouterr().out
+    run_cli(*arguments, "--json")
+    output = json.loads(capsys.readouterr().out)
+    assert [1 in attempt["flagged"] for attempt in output["attempts"]] == [False, True]
+    assert output["summary"][0]["words"] == ["see"]

@@ -9,10 +9,12 @@ import soundfile
 
 import trm
 import tubetalk
+from learner.audio.augmentation.degradation import add_noise
 from learner.labels.intervals import Interval
 from learner.labels.textgrid import encode_textgrid
 from tests.helpers.cli import run_cli
 from tests.helpers.spoken_sentences import SLOW_FRAMES_PER_PHONE, synthesize_phones
+from tubetalk.feedback.native_speakers import read_native_speakers
 from tubetalk.phones.alignment import align_recordings
 
 PHONES = "pau s iy m aa pau"
@@ -33,12 +35,67 @@ def reference():
     return synthesize_phones(PHONES)
 
 
+@pytest.fixture(scope="module")
+def wrong_vowel():
+    return synthesize_phones(PHONES.replace("iy", "aa"))
+
+
+def test_native_statistics_describe_the_shipped_weights(model):
+    """After replacing the weights, run `python -m tubetalk.assets --steps native-speakers`."""
+    assert read_native_speakers().weights_digest == model.weights_digest
+
+
 def test_a_recording_does_not_differ_from_itself(model, reference):
-    comparison = tubetalk.compare(reference, reference / 20, 16000, model=model)
-    assert comparison.status == "ok"
-    assert len(comparison.phones) >= 3
-    assert max(phone.score for phone in comparison.phones) < 0.3
+    comparison = tubetalk.compare(reference, reference / 20, 16000, model=model, text="see ma")
+    assert (comparison.status, comparison.flagged) == ("ok", [])
+    assert [phone.word_index for phone in comparison.phones] == [0, 0, 1, 1]
     np.testing.assert_allclose(comparison.learner_times, comparison.reference.times, atol=0.03)
+
+
+def test_shifts_and_noisy_pauses_keep_the_advice(model, reference, wrong_vowel):
+    noisy = add_noise(np.pad(wrong_vowel, (12000, 16000)), np.random.default_rng(0), 30)
+    attempts = [wrong_vowel, noisy, np.pad(noisy, (96, 0))]
+    plain, padded, shifted = tubetalk.compare(
+        reference, attempts, 16000, model=model, text="see ma"
+    )
+    for comparison in (plain, padded, shifted):
+        assert (comparison.phones[1].ipa, comparison.phones[1].advice) == ("i", "raise the tongue")
+    assert padded.phones[1].learner_start == pytest.approx(
+        plain.phones[1].learner_start + 0.75, abs=0.03
+    )
+    assert shifted.phones[1].score == pytest.approx(padded.phones[1].score, abs=0.01)
+    (row,) = (row for row in tubetalk.summarize_session([plain, padded]) if row.ipa == "i")
+    assert (row.count, row.flagged_count, row.words) == (2, 2, ("see",))
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "text"), [("01_see-ma", "ok", "see ma"), ("teacher", "no_text", "")]
+)
+def test_file_name_is_the_text_only_if_it_is_spoken(
+    name, status, text, model, reference, wrong_vowel, tmp_path
+):
+    soundfile.write(tmp_path / f"{name}.wav", reference, 16000)
+    comparison = tubetalk.compare(tmp_path / f"{name}.wav", wrong_vowel, 16000, model=model)
+    assert (comparison.status, comparison.text) == (status, text)
+    assert max(phone.score for phone in comparison.phones) > 1
+    assert any(phone.advice for phone in comparison.phones) == bool(text)
+
+
+def test_model_without_phone_outputs_gives_the_same_scores(model, reference, wrong_vowel):
+    first, second = (
+        tubetalk.compare(reference, wrong_vowel, 16000, model=each, text="see ma")
+        for each in (model, tubetalk.load("english-unguided"))
+    )
+    assert first.flagged[0].score == second.flagged[0].score
+
+
+def test_another_language_is_scored_against_the_reference(model, reference):
+    phones = [each._replace(alphabet="ipa") for each in make_intervals("sil s y m ɑ̃ sil")]
+    attempts = [reference, synthesize_phones(PHONES.replace("iy", "aa"))]
+    correct, wrong = tubetalk.compare(reference, attempts, 16000, model=model, phones=phones)
+    assert [phone.ipa for phone in correct.phones] == ["s", "y", "m", "ɑ̃"]
+    assert correct.flagged == []
+    assert (wrong.flagged[0].ipa, wrong.flagged[0].advice) == ("y", "raise the tongue")
 
 
 def test_pitch_and_tract_length_do_not_count(model, reference):
@@ -50,18 +107,7 @@ def test_pitch_and_tract_length_do_not_count(model, reference):
 
 
 @pytest.mark.parametrize(
-    "phones",
-    [
-        pytest.param(
-            PHONES,
-            marks=pytest.mark.xfail(
-                reason="from /aa/ alone, the default model's tract length is 4 cm too short",
-                raises=AssertionError,
-            ),
-        ),
-        "pau s iy m aa t uw s iy n ow pau",
-    ],
-    ids=["two syllables", "five syllables"],
+    "phones", [PHONES, "pau s iy m aa t uw s iy n ow pau"], ids=["two syllables", "five syllables"]
 )
 def test_command_names_the_wrong_vowel_with_its_word(phones, tmp_path, capsys):
     paths = [tmp_path / "teacher.wav", tmp_path / "pupil.wav"]
@@ -73,7 +119,7 @@ def test_command_names_the_wrong_vowel_with_its_word(phones, tmp_path, capsys):
     run_cli("compare", *paths)
     worst_line = capsys.readouterr().out.splitlines()[1]
     assert '/i/ in "see" at 0.3' in worst_line
-    assert ": raise the tongue" in worst_line
+    assert worst_line.endswith("for /i/; raise the tongue")
     run_cli("compare", *paths, "--json")
     scored_phones = json.loads(capsys.readouterr().out)["phones"]
     assert max(scored_phones, key=lambda phone: phone["score"])["phone"] == "iy"
@@ -112,7 +158,9 @@ def test_unusable_inputs_are_refused(model, reference, tmp_path):
         tubetalk.compare(reference, tmp_path / "long.wav", 16000, model=model)
     with pytest.raises(trm.InputError, match="learner recording: .* limited to 60 s"):
         tubetalk.compare(reference, np.zeros(61 * 16000), 16000, model=model)
-    with pytest.raises(trm.InputError, match="not trained with phone labels"):
-        tubetalk.compare(reference, reference, 16000, model=tubetalk.load("english-unguided"))
+    with pytest.raises(trm.InputError, match="reference 1: .* does not seem to say 'look"):
+        tubetalk.compare(reference, reference, 16000, model=model, text="look out for the dog")
+    with pytest.raises(trm.InputError, match="expected 1 to 20 references, but got 0"):
+        tubetalk.compare([], reference, 16000, model=model)
     with pytest.raises(trm.InputError, match="reference result has no recording"):
         tubetalk.compare(model.invert(reference, 16000).change_tempo(2), reference, 16000)
