@@ -22,13 +22,9 @@ from tubetalk.feedback.records import Comparison, PhoneFeedback, Status
 from tubetalk.feedback.scoring import score_against_natives, score_against_references, select_flags
 from tubetalk.feedback.summary import SCORE_DECIMALS
 from tubetalk.feedback.vowel_formants import measure_tongue_correction
+from tubetalk.phones.alignment import align_posteriors
 from tubetalk.phones.classes import PHONE_CLASSES
 from tubetalk.result import Result
-
-# Guessed phones are a weak test of the words, so an attempt also has other words if more than this
-# fraction, and more than this count, of its phones differ from the references'.
-MAX_OUTLIER_FRACTION = 2 / 3
-MAX_WORD_OUTLIER_COUNT = 3
 
 NO_PHONES_MESSAGE = "No advice: the reference's recording has no known phones."
 DIFFERENT_WORDS_MESSAGE = "No advice: the two recordings do not seem to be the same words."
@@ -83,8 +79,9 @@ def judge_attempt(exercise: Exercise, learner: AnalyzedRecording) -> Comparison:
         return build_comparison("different_words", DIFFERENT_WORDS_MESSAGE)
     phones = _score_phones(exercise, learner.result, reading, references)
     if exercise.text_source == "recognized":
-        outlier_count = sum(phone.score > 1 for phone in phones)
-        if outlier_count > max(MAX_OUTLIER_FRACTION * len(phones), MAX_WORD_OUTLIER_COUNT):
+        # Guessed phones are a weak test of the words, so the frames are compared too.
+        posteriors = [each.grids[0].posteriors for each in (exercise.references[0], learner)]
+        if not align_posteriors(*posteriors).is_same_words:
             return build_comparison("different_words", DIFFERENT_WORDS_MESSAGE)
         return build_comparison("no_text", NO_TEXT_MESSAGE, phones)
     return build_comparison("ok", _describe_flags(phones), phones)
