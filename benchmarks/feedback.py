@@ -337,8 +337,8 @@ def main(
     model: str | None = None,
     split: Split = "test",
     sections: tuple[Section, ...] = typing.get_args(Section),
-    sentence_count: int = 30,
-    learner_count: int = 120,
+    sentence_count: int = 20,
+    learner_count: int = 100,
 ) -> None:
     """Report on `split`, with `sentence_count` sentences of each ARCTIC speaker."""
     loaded_model = tubetalk.load(model)
