@@ -157,7 +157,8 @@ def report_minimal_pairs(
 ) -> None:
     rng = np.random.default_rng(0)
     speakers = list(dict.fromkeys(speaker for speaker, _ in words))
-    scores, advice_checks = defaultdict(list), defaultdict(list)
+    scores = defaultdict(list)
+    advice_checks: dict[object, list[bool]] = defaultdict(list)
     correct_takes, name_checks, reference_changes = [], [], []
     for contrast, speaker in itertools.product(VOWEL_CONTRASTS, speakers):
         for vowel, wrong_vowel in (contrast, contrast[::-1]):

@@ -197,7 +197,7 @@ class LetterRecognizer:
         losses = []
         for word in (first, second):
             letters = torch.tensor(self.processor.tokenizer(f"{word.upper()}|").input_ids)
-            lengths = (len(log_probabilities),), (len(letters),)
+            lengths = torch.tensor([len(log_probabilities), len(letters)])
             loss = torch.nn.functional.ctc_loss(
                 log_probabilities, letters, *lengths, reduction="sum"
             )

@@ -47,7 +47,7 @@ def align_ipa_utterances(
     words: list[Interval] = []
     phones: list[Interval] = []
     errors: list[str] = []
-    guessed_words = {}
+    guessed_words: dict[str, str] = {}
     for utterance in sorted(utterances, key=lambda each: each.start):
         speaker = utterance.turns[0].speaker
         span = Interval(utterance.start, min(utterance.end, duration_seconds), "", "ipa", speaker)

@@ -94,7 +94,7 @@ def select_dictionary(recording: Path, dictionary: UserDictionary | None) -> Use
 
 def _list_symbols(rows: Sequence[_Row]) -> list[str]:
     """Return the phones of `rows`, also of a pronunciation that is IPA without spaces."""
-    symbols = []
+    symbols: list[str] = []
     for row in rows:
         is_unspaced = len(row.labels) == 1 and not row.labels[0].isascii()
         symbols += _convert_to_ipa_phones(row) if is_unspaced else row.labels

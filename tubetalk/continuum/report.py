@@ -49,7 +49,7 @@ def plot_steps(steps: Sequence[Step], rows: Sequence[dict[str, Any]], title: str
     indices = np.unique(np.linspace(0, len(steps) - 1, MAX_SPECTROGRAM_COUNT).round().astype(int))
     figure = create_figure(12, 7)
     figure.suptitle(escape_mathtext(title))
-    upper, lower = figure.subfigures(2, 1)
+    upper, lower = np.asarray(figure.subfigures(2, 1))
     numbers = [row["step"] for row in rows]
     for axes, name in zip(upper.subplots(1, len(FORMANT_NAMES)), FORMANT_NAMES, strict=True):
         for column, style, label in (

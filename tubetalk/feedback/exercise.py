@@ -106,14 +106,21 @@ class Exercise:
             return []
         times = clip_times(reading, self.reference)
         if self.prompt.intervals is not None:
-            times = [(float(each.start), float(each.end)) for each in self.prompt.intervals]
+            times = [[float(each.start), float(each.end)] for each in self.prompt.intervals]
         is_spelled = np.array([bool(word.spelling) for word in reading.words])
         known_indices = np.where(is_spelled, is_spelled.cumsum() - 1, -1).tolist()
         return [
             PhoneFeedback(
-                phone.name, phone.ipa, reading.words[index].spelling, known_indices[index], *span
+                phone.name,
+                phone.ipa,
+                reading.words[index].spelling,
+                known_indices[index],
+                start,
+                end,
             )
-            for phone, index, span in zip(reading.phones, reading.word_indices, times, strict=True)
+            for phone, index, (start, end) in zip(
+                reading.phones, reading.word_indices, times, strict=True
+            )
         ]
 
 

@@ -107,7 +107,7 @@ def render_files(result: Result, drags: Sequence[Drag]) -> dict[str, Any]:
     """Return the whole edited recording, at its own sample rate, and its table."""
     edited = apply_drags(result, drags)
     return {
-        "recording": _encode_audio(edited.render(), edited.recording_rate),
+        "recording": _encode_audio(edited.render(), round(edited.recording_rate)),
         "table": _encode_table(edited),
     }
 

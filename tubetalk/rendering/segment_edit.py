@@ -124,7 +124,7 @@ class SegmentEdit:
 
         requested_hz = np.full((frame_count, 3), np.nan)
         requested_hz[indices] = self._after.formants_hz[rows]
-        is_requested = np.isfinite(requested_hz).all(axis=1)
+        is_requested = np.isfinite(requested_hz.sum(axis=1))
         length_cm = acoustic_variables.estimate_analysis_length(
             self._after.utterance, np.isfinite(self._f0_hz)
         )
