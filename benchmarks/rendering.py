@@ -199,7 +199,7 @@ class LetterRecognizer:
             letters = torch.tensor(self.processor.tokenizer(f"{word.upper()}|").input_ids)
             lengths = torch.tensor([len(log_probabilities), len(letters)])
             loss = torch.nn.functional.ctc_loss(
-                log_probabilities, letters, *lengths, reduction="sum"
+                log_probabilities, letters, lengths[0], lengths[1], reduction="sum"
             )
             losses.append(float(loss))
         return losses[0] - losses[1]

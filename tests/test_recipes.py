@@ -7,8 +7,10 @@ import pandas
 import pytest
 import soundfile
 
+import trm
 from tests.helpers.markdown import run_code_blocks
 from tests.helpers.spoken_corpus import write_spoken_corpus
+from trm.babble import say
 
 TUTORIAL_PATH = Path(__file__).resolve().parents[1] / "docs/tutorial.md"
 
@@ -36,6 +38,16 @@ def test_one_recording_gives_a_figure_and_audible_edits():
     assert not np.allclose(imitation, rounded, atol=0.01)
     ratios = namespace["rounded"]["lip_opening"] / namespace["result"]["lip_opening"]
     assert [ratios[0], ratios[-1]] == pytest.approx([1, 0.4], abs=0.01)
+
+
+def test_two_recordings_give_a_continuum():
+    for name, vowel in (("heed", "iy"), ("hid", "ih")):
+        utterance = say(f"pau hh {vowel} {vowel} d pau", np.random.default_rng(3))
+        soundfile.write(f"{name}.wav", trm.synthesize([utterance], 16000)[0], 16000)
+    run_section("From two recordings to stimuli")
+    assert len(list(Path("stimuli").glob("step-*.wav"))) == 9
+    first_formants_hz = pandas.read_csv("stimuli/continuum.csv")["F1_Hz"]
+    assert first_formants_hz.iloc[-1] > 1.1 * first_formants_hz.iloc[0]
 
 
 def test_study_goes_from_transcripts_to_figures(tmp_path):
