@@ -46,8 +46,8 @@ def test_two_recordings_give_a_continuum():
         soundfile.write(f"{name}.wav", trm.synthesize([utterance], 16000)[0], 16000)
     run_section("From two recordings to stimuli")
     assert len(list(Path("stimuli").glob("step-*.wav"))) == 9
-    first_formants_hz = pandas.read_csv("stimuli/continuum.csv")["F1_Hz"]
-    assert first_formants_hz.iloc[-1] > 1.1 * first_formants_hz.iloc[0]
+    f2_hz = pandas.read_csv("stimuli/continuum.csv")["F2_Hz"]
+    assert f2_hz[0] > f2_hz[4] > f2_hz[8] and f2_hz[8] < 0.92 * f2_hz[0]
 
 
 def test_study_goes_from_transcripts_to_figures(tmp_path):
