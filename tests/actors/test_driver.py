@@ -97,6 +97,7 @@ def test_sigint_leaves_no_process_and_the_printed_command_resumes(clips_director
 @pytest.mark.slow
 @pytest.mark.timeout(1900)
 @pytest.mark.parametrize("method", ["imitate", "emjem"])
+@pytest.mark.slow
 def test_experiments_command_runs_end_to_end(clips_directory, tmp_path, method):
     corpora = [f"--{name}={clips_directory}" for name in ("single", "many", "unseen", "adapt")]
     sizes = "--iters 1 --adapt-iters 1 --adapt-clips 4 400 --steps 8".split()

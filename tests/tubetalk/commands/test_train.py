@@ -95,6 +95,7 @@ def test_training_without_ray_resumes_and_needs_no_optional_module(clips_directo
     assert (tmp_path / "listen/1-imitation.wav").exists()
 
 
+@pytest.mark.slow
 def test_long_recording_above_the_memory_budget_trains(tmp_path):
     write_interview(tmp_path / "talk.flac")
     run = train_tiny_model(
@@ -138,6 +139,7 @@ def test_wandb_receives_metrics_and_media_under_one_run_id(clips_directory, tmp_
 
 
 @pytest.mark.parametrize("failing_function", ["wandb.init", "wandb.Audio"])
+@pytest.mark.slow
 def test_wandb_failure_does_not_stop_training(
     clips_directory, tmp_path, monkeypatch, caplog, failing_function
 ):
