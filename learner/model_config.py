@@ -268,6 +268,7 @@ class EmJEmModelConfig:
     phone_features: ClassVar[tuple[str, ...]] = ()
     sensors: ClassVar[None] = None
     frame_length: ClassVar[None] = None
+    has_recording_model: ClassVar[bool] = False
     lookahead_frames: ClassVar[None] = None
     has_onnx_graph: ClassVar[bool] = False
     supports_refinement: ClassVar[bool] = False

@@ -95,11 +95,6 @@ def get_ipa_posture(symbol: str) -> Posture:
     return posture._replace(manner=manner, is_voiced="voiced" in get_feature_names(symbol))
 
 
-def is_velum_open(symbol: str) -> bool:
-    """Return whether an IPA phone is a nasal consonant or is nasalized."""
-    return "nasal" in get_feature_names(symbol)
-
-
 def _get_vowel_posture(phone: IpaPhone) -> Posture:
     if RHOTIC in phone.diacritics:
         return POSTURES["er"]

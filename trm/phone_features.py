@@ -40,7 +40,6 @@ HEIGHT = index_by_member(high="iy ih uh uw y w", mid="ey eh ah er ow oy", low="a
 BACKNESS = index_by_member(
     front="iy ih ey eh ae y", central="ah er ay aw", back="aa ao ow oy uh uw w"
 )
-ROUNDING = index_by_member(rounded="ao o ow oy uh uw w", unrounded="iy ih e ey eh ae aa ah ax ay y")
 _IPA_SYMBOLS = dict(
     iy="i", ih="ɪ", eh="ɛ", ae="æ", aa="ɑ", ao="ɔ", ah="ʌ", ax="ə", uh="ʊ", uw="u", er="ɝ", ey="eɪ",
     ay="aɪ", oy="ɔɪ", aw="aʊ", ow="oʊ", r="ɹ", y="j", hh="h", ng="ŋ", g="ɡ", ch="tʃ", jh="dʒ",

@@ -80,17 +80,10 @@ def get_output_format(utterances: Sequence[Utterance]) -> tuple[int, int]:
     return round(float(utterances[0]["output_rate"])), int(utterances[0]["channels"])
 
 
-def synthesize_concatenated(
-    utterances: Sequence[Utterance], sample_rate: int | None = None
-) -> np.ndarray:
-    """Return the utterances as one waveform. `sample_rate` overrides `get_output_format`."""
-    return np.concatenate(list(iterate_waveform_blocks(utterances, sample_rate)))
-
-
 def iterate_waveform_blocks(
     utterances: Sequence[Utterance], sample_rate: int | None = None
 ) -> Iterator[np.ndarray]:
-    """Yield consecutive blocks of the waveform that `synthesize_concatenated` returns."""
+    """Yield the utterances' waveform in blocks. `sample_rate` overrides `get_output_format`."""
     output_rate, channel_count = get_output_format(utterances)
     sample_rate = sample_rate or output_rate
     for start in range(0, len(utterances), CONCATENATION_CHUNK_SIZE):

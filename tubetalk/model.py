@@ -27,7 +27,6 @@ from learner.audio.segmentation import analyze_segments
 from learner.audio.voice_activity import detect_speech
 from learner.inference.base import Inversion
 from learner.inference.loading import load_inverter
-from learner.model_config import ImitateModelConfig
 from learner.parallel.scheduling import (
     count_threads,
     map_in_batches,
@@ -280,9 +279,7 @@ class Model:
             for inversion in inversions
         ]
         waveforms = trm.synthesize(utterances, scale=False)
-        has_recording_model = (
-            isinstance(self.config, ImitateModelConfig) and self.config.has_recording_model
-        )
+        has_recording_model = self.config.has_recording_model
         return [
             _build_result(
                 inversion._replace(utterance=utterance), waveform, segment, has_recording_model

@@ -46,17 +46,11 @@ class _Row(NamedTuple):
     labels: list[str]
 
 
-def read_dictionary(path: Path) -> UserDictionary:
-    """Read lines of `word [probabilities] phones`, with English phones in any known alphabet.
-
-    A word has several pronunciations on several lines, or on one line between commas.
-    """
-    return _make_english_dictionary(_read_rows(path))
-
-
 def load_dictionary(path: Path | None, language: str | None) -> UserDictionary | None:
     """Return what the options `dictionary` and `language` select, or None for the defaults.
 
+    The file has lines of `word [probabilities] phones`. A word has several pronunciations on
+    several lines, or on one line between commas.
     Without `language`, a dictionary in IPA that has phones which English lacks is not English.
     """
     rows = _read_rows(path) if path else []

@@ -29,7 +29,7 @@ BATCH_SAMPLES_BY_DEVICE = {"cpu": 10 * SAMPLE_RATE, "cuda": 240 * SAMPLE_RATE}
 class MatrixFeatureExtractor(nn.Module):
     """Computes wav2vec 2.0's strided convolutions as one matrix product for each kernel tap.
 
-    On a CPU this takes about half the time of torch's convolutions, which reorder their inputs.
+    On a CPU, the whole encoder is about 1.4 times as fast as with torch's convolutions.
     """
 
     def __init__(self, layers: nn.ModuleList) -> None:

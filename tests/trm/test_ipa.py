@@ -3,7 +3,7 @@ import pytest
 
 from trm.errors import InputError
 from trm.ipa import LETTERS, parse_ipa_phone, segment_ipa
-from trm.ipa_postures import get_ipa_posture, is_velum_open
+from trm.ipa_postures import get_ipa_posture
 from trm.phone_features import get_ipa_symbol
 from trm.phonological_features import FEATURE_NAMES, get_english_feature_matrix, get_feature_names
 from trm.postures import ARTICULATED_REGIONS, PHONES, POSTURES
@@ -77,4 +77,5 @@ def test_rounding_moves_only_the_lips_and_nasality_only_the_velum():
     rounded, spread = get_ipa_posture("y").radii_cm, get_ipa_posture("i").radii_cm
     assert rounded[:-1] == spread[:-1] and rounded[-1] < spread[-1] / 2
     assert get_ipa_posture("ɑ̃") == get_ipa_posture("ɑ")
-    assert [is_velum_open(symbol) for symbol in ("ɑ̃", "ɴ", "ɑ", "")] == [True, True, False, False]
+    is_nasal = ["nasal" in get_feature_names(symbol) for symbol in ("ɑ̃", "ɴ", "ɑ", "")]
+    assert is_nasal == [True, True, False, False]

@@ -11,7 +11,7 @@ from tubetalk.feedback.advice import FALLBACK_ADVICE, choose_advice
 from tubetalk.feedback.exercise import Exercise
 from tubetalk.feedback.native_speakers import read_native_speakers
 from tubetalk.feedback.phone_alignment import IS_VOWEL, PAUSE_INDEX
-from tubetalk.feedback.readings import Reading, align_reading, clip_times, has_other_words
+from tubetalk.feedback.readings import Reading, align_reading, get_phone_times, has_other_words
 from tubetalk.feedback.recordings import (
     AnalyzedRecording,
     analyze_recording,
@@ -102,7 +102,7 @@ def _score_phones(
         dataclasses.replace(phone, learner_start=start, learner_end=end, score=score)
         for phone, (start, end), score in zip(
             exercise.list_phones(readings[0]),
-            clip_times(learner, learner_result),
+            get_phone_times(learner, learner_result),
             scores.tolist(),
             strict=True,
         )

@@ -21,7 +21,7 @@ from tubetalk.audio_input import Audio
 from tubetalk.feedback.labeled_prompts import convert_labels, is_english_tier, merge_adjacent_vowels
 from tubetalk.feedback.native_speakers import read_native_speakers
 from tubetalk.feedback.prompts import PromptWord, check_text_length, look_up_word, parse_text
-from tubetalk.feedback.readings import Reading, align_reading, clip_times, has_other_words
+from tubetalk.feedback.readings import Reading, align_reading, get_phone_times, has_other_words
 from tubetalk.feedback.recordings import (
     AnalyzedRecording,
     analyze_recording,
@@ -104,7 +104,7 @@ class Exercise:
         """Return the unscored phones of the first reference's `reading`, by default its best."""
         if (reading := reading or self.reading) is None:
             return []
-        times = clip_times(reading, self.reference)
+        times = get_phone_times(reading, self.reference)
         if self.prompt.intervals is not None:
             times = [[float(each.start), float(each.end)] for each in self.prompt.intervals]
         is_spelled = np.array([bool(word.spelling) for word in reading.words])

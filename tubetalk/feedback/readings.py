@@ -99,6 +99,6 @@ def has_other_words(natives: NativeSpeakers, reading: Reading) -> bool:
     return bool(shrinkage * reading.mismatch > natives.mismatch_limit)
 
 
-def clip_times(reading: Reading, result: Result) -> list[list[float]]:
+def get_phone_times(reading: Reading, result: Result) -> list[list[float]]:
     """Return each phone's start and end in seconds, within the recording of `result`."""
     return reading.times.clip(0, result.times[-1]).round(TIME_DECIMALS).tolist()

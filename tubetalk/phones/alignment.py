@@ -38,11 +38,6 @@ class FrameAlignment:
     def is_same_words(self) -> bool:
         return self.mismatch <= read_thresholds()["words"]["mismatch"]
 
-    def get_learner_frames(self, reference_frames: np.ndarray) -> np.ndarray:
-        """Return the learner's frames, at least one, that match consecutive `reference_frames`."""
-        start, stop = np.searchsorted(self.reference_frames, reference_frames[[0, -1]] + (0, 1))
-        return np.arange(self.learner_frames[start], self.learner_frames[stop - 1] + 1)
-
     def get_learner_positions(self) -> np.ndarray:
         """Return the learner's fractional frame index at each frame of the reference."""
         step_counts = np.bincount(self.reference_frames)

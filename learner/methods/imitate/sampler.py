@@ -65,10 +65,10 @@ def _find_speech_span(features: AudioFeatures) -> tuple[int, int]:
     return max(first - SPEECH_MARGIN_FRAMES, 0), min(stop + SPEECH_MARGIN_FRAMES, len(features))
 
 
-def _get_sampling_weight(example: TrainingExample) -> float:
+def _get_sampling_weight(example: TrainingExample, speech_span: np.ndarray) -> float:
     """Weigh by the source clip's duration, so that a variant cut to one word is not rare."""
     phones = example.annotations.phones
-    start, stop = _find_speech_span(example.clean_features)
+    start, stop = speech_span
     weight = len(phones) * (stop - start) / len(example)
     if example.is_degraded:
         weight *= DEGRADED_OVERSAMPLING
@@ -99,7 +99,7 @@ class CropSampler:
         self.equalization_std = SPEECH_EQUALIZATION_STD if augment_equalization else 0.0
         self.frame_counts = np.array([len(example) for example in examples])
         self.speech_spans = np.array([_find_speech_span(item.clean_features) for item in examples])
-        weights = np.array([_get_sampling_weight(example) for example in examples])
+        weights = np.array(list(map(_get_sampling_weight, examples, self.speech_spans)))
         self.cumulative_weights = np.cumsum(weights) / weights.sum()
         is_degraded = [example.is_degraded for example in examples]
         self.degraded_fraction = weights[is_degraded].sum() / weights.sum()

@@ -1,7 +1,7 @@
 import pytest
 
 from learner.alignment.transcripts import parse_phrases
-from learner.alignment.user_dictionary import read_dictionary
+from learner.alignment.user_dictionary import load_dictionary
 from trm.errors import InputError
 
 
@@ -16,7 +16,7 @@ from trm.errors import InputError
 )
 def test_every_format_gives_the_same_pronunciations(tmp_path, content):
     (tmp_path / "words.dict").write_text(content, "utf-8")
-    entries = read_dictionary(tmp_path / "words.dict").entries
+    entries = load_dictionary(tmp_path / "words.dict", "en").entries
     assert entries == {"data": [("D", "EY1", "T", "AH0"), ("D", "AE1", "T", "AH0")]}
 
 
@@ -24,7 +24,7 @@ def test_every_format_gives_the_same_pronunciations(tmp_path, content):
 def test_invalid_entry_is_named(tmp_path, line):
     (tmp_path / "words.dict").write_text(f"tea T IY1\n{line}")
     with pytest.raises(InputError, match="words.dict, line 2"):
-        read_dictionary(tmp_path / "words.dict")
+        load_dictionary(tmp_path / "words.dict", "en")
 
 
 def test_listed_token_is_one_word():

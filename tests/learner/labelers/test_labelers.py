@@ -223,3 +223,17 @@ def test_nasal_vowel_includes_the_murmur_that_was_heard_after_it():
     heard, radii = hear_as_english("pau s aa n z iy pau")
     targets = apply_transcript(heard, radii, [IpaWord("sanzi", ("s", "ɑ̃", "z", "i"))])
     assert targets.tract_radii[38:58, TractColumn.VELUM].min() > 0.6
+
+
+def test_matrix_products_equal_the_convolutions():
+    torch.manual_seed(0)
+    convs = [nn.Conv1d(*sizes, bias=False) for sizes in ((1, 4, 10, 5), (4, 4, 3, 2), (4, 4, 2, 2))]
+    norm = nn.GroupNorm(4, 4)
+    nn.init.normal_(norm.weight)
+    nn.init.normal_(norm.bias)
+    layers = nn.ModuleList(nn.ModuleDict({"conv": conv, "layer_norm": norm}) for conv in convs)
+    network = nn.Sequential(convs[0], norm, nn.GELU(), convs[1], nn.GELU(), convs[2], nn.GELU())
+    waveforms = torch.randn(2, 403)
+    with torch.no_grad():
+        actual = encoder.MatrixFeatureExtractor(layers)(waveforms)
+        torch.testing.assert_close(actual, network(waveforms[:, None]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from learner.alignment.generated_textgrids import compute_provenance
-from learner.alignment.user_dictionary import read_dictionary
+from learner.alignment.user_dictionary import load_dictionary
 from learner.labels.formats import RECOGNIZED_TIER
 from learner.labels.intervals import Interval
 from learner.labels.provenance import add_provenance
@@ -98,6 +98,6 @@ def test_user_labels_precede_a_generated_textgrid(path, samples):
 def test_alphabet_and_dictionary_are_passed_on(path, samples):
     assert resolve_labels(path, samples, recognize, alphabet="other").phones[0].phone is None
     path.with_name("words.dict").write_text("she SH IH1\n")
-    dictionary = read_dictionary(path.with_name("words.dict"))
+    dictionary = load_dictionary(path.with_name("words.dict"), "en")
     labels = resolve_labels(path, samples, recognize, dictionary=dictionary, use_files=False)
     assert [phone.label for phone in labels.phones if phone.label] == ["SH", "IH1"]
